@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from onbeat.environment import load_scenario
-from onbeat.evaluation.episode import play
+from onbeat.evaluation.episodes.episode import play
 from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.protocols import CallEnded, CallStarted
 from onbeat.teams import MECHANISMS, FastDeep, Planner, preset

@@ -11,15 +11,15 @@ from typing import Any, cast
 
 import anyio
 
-from ..environment.live import unwrapped_task_group
+from ..environment.live.world import unwrapped_task_group
 from ..protocols.base import JsonObject, to_json
 from ..protocols.errors import InputError, OnbeatError
 from ..protocols.events import Action, CallEnded, CallStarted, Fault, Held, OrderChanged, Sent
 from ..protocols.messages import USER, Amend, Answer, Cancel, Delegate, Envelope, Notice, Progress, Question, Report
 from ..protocols.world import SEND_TO_USER
 from ..serving import Approval, Conversation, Reply, Skipped, Text
-from ..serving.approval import answer_in_words
-from ..serving.stream import LiveEvent
+from ..serving.conversations.approval import answer_in_words
+from ..serving.conversations.stream import LiveEvent
 from .terminal import plain
 
 _HELP = """Type a message at any time, also while the team works.

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from .terminal import plain
 
 if TYPE_CHECKING:
-    from ..environment.scenario import Scenario
-    from ..environment.sources import ScenarioRef
+    from ..environment.formats.sources import ScenarioRef
+    from ..environment.scenarios.scenario import Scenario
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..evaluation.scenario_check import replay_oracle
+    from ..evaluation.episodes.scenario_check import replay_oracle
     from ..protocols.errors import InputError
 
     refs = list(_find(args.scenarios, args.limit))
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _find(sources: list[str], limit: int | None) -> "Iterator[ScenarioRef]":
-    from ..environment.sources import load_scenarios
+    from ..environment.formats.sources import load_scenarios
     from ..protocols.errors import InputError
 
     if limit is not None and limit < 1:
@@ -62,8 +62,8 @@ def _find(sources: list[str], limit: int | None) -> "Iterator[ScenarioRef]":
 
 
 def _draw(scenario: "Scenario") -> None:
-    from ..environment.drawing import draw
-    from ..environment.graph import graph_of
+    from ..environment.scenarios.drawing import draw
+    from ..environment.scenarios.graph import graph_of
 
     _print(f"{scenario.id}: {scenario.duration:g} s, with {', '.join(app.name for app in scenario.apps)}\n")
     for line in draw(graph_of(scenario), shutil.get_terminal_size((120, 40)).columns):

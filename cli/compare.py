@@ -9,7 +9,7 @@ from . import options, sweeping
 from .terminal import plain, warn
 
 if TYPE_CHECKING:
-    from ..evaluation.plan import Plan
+    from ..evaluation.sweeps.plan import Plan
 
 
 def _swap(text: str) -> tuple[str, str]:
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..evaluation.experiment import Experiment
+    from ..evaluation.sweeps.experiment import Experiment
     from ..protocols.errors import InputError
 
     options.settings_from(args, *sweeping.RUN_SETTINGS)  # so that a wrong value is blamed on its flag
@@ -55,9 +55,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print_estimate(plan: Plan) -> None:
-    from ..evaluation.estimate import estimate
     from ..evaluation.figures.wording import dollars
-    from ..evaluation.preflight import check_keys, check_plan
+    from ..evaluation.sweeps.estimate import estimate
+    from ..evaluation.sweeps.preflight import check_keys, check_plan
     from ..protocols.errors import InputError
 
     for warning in check_plan(plan, keys=False):

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import shlex
 
-    from ..evaluation.export import export
+    from ..evaluation.export.leaderboard import export
 
     exports = export(args.folder, args.out)
     for each in exports:

@@ -41,7 +41,7 @@ def add_live_arguments(parser: argparse.ArgumentParser) -> None:
 def conversations_from(args: argparse.Namespace) -> Callable[..., Conversation]:
     """Makes conversations as the flags say, each with apps of its own. It takes `Conversation`'s other options."""
     from ..serving import Conversation, Policy
-    from ..serving.readiness import check_team
+    from ..serving.conversations.readiness import check_team
 
     team = check_team(team_from(args))
     policy = Policy(allow=args.allow, ask=args.ask, deny=args.deny, timeout=args.approval_timeout)
@@ -69,8 +69,8 @@ def uses_phone(args: argparse.Namespace) -> bool:
 def _apps_from(args: argparse.Namespace) -> Callable[[], Mapping[str, object] | Sequence[object]]:
     import time
 
-    from ..environment.live_apps import name_apps
-    from ..environment.mcp_config import McpServer
+    from ..environment.live.apps import name_apps
+    from ..environment.live.mcp_config import McpServer
     from ..protocols.errors import InputError
     from ..protocols.files import load_object
 

@@ -12,7 +12,7 @@ from .terminal import plain
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ..environment.sources import ScenarioRef
+    from ..environment.formats.sources import ScenarioRef
     from ..serving.mcp_server import ScenarioBridge
 
 _LAST_ANSWER_SECONDS = 2.0
@@ -36,12 +36,12 @@ def run(args: argparse.Namespace) -> int:
     from ..protocols.errors import require
 
     require("mcp", "mcp")
-    from ..environment.live_apps import valid_name
-    from ..evaluation.episode import Episode, play_episode
-    from ..evaluation.judges import make_judge
-    from ..evaluation.settings import run_settings
+    from ..environment.live.apps import valid_name
+    from ..evaluation.episodes.episode import Episode, play_episode
+    from ..evaluation.episodes.judges import make_judge
+    from ..evaluation.sweeps.settings import run_settings
+    from ..serving.conversations.trace_file import reserve
     from ..serving.mcp_server import ScenarioBridge
-    from ..serving.trace_file import reserve
     from ..verifier.reference import build_reference
 
     with contextlib.redirect_stdout(sys.stderr):  # a Python scenario may print, and stdout is the protocol's
@@ -77,7 +77,7 @@ def _is_http(args: argparse.Namespace) -> bool:
 def _only_scenario(source: str) -> ScenarioRef:
     from itertools import islice
 
-    from ..evaluation.plan import find_scenarios
+    from ..evaluation.sweeps.plan import find_scenarios
     from ..protocols.errors import InputError
 
     found = list(islice(find_scenarios(source), 2))

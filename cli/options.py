@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from .terminal import warn
 
 if TYPE_CHECKING:
-    from ..evaluation.entrants import Agent, Entrant
-    from ..evaluation.settings import RunSettings
+    from ..evaluation.episodes.entrants import Agent, Entrant
+    from ..evaluation.sweeps.settings import RunSettings
     from ..models.spec import ModelSpec
     from ..teams import Team
 
@@ -108,7 +108,7 @@ def add_condition_arguments(parser: argparse.ArgumentParser) -> None:
 
 def settings_from(args: argparse.Namespace, *names: str) -> RunSettings:
     """The run's settings that these flags give. An error names the flag."""
-    from ..evaluation.settings import run_settings
+    from ..evaluation.sweeps.settings import run_settings
     from ..protocols.errors import InputError
 
     try:
@@ -135,9 +135,9 @@ def judge_from(args: argparse.Namespace) -> ModelSpec | None:
 
 def team_from(args: argparse.Namespace) -> Team | Agent:
     """The team that the flags name, for a live world. Its models must be real ones, with their keys set."""
-    from ..evaluation.entrants import models_of
-    from ..evaluation.preflight import check_keys
+    from ..evaluation.episodes.entrants import models_of
     from ..evaluation.rehearsal import is_rehearsal
+    from ..evaluation.sweeps.preflight import check_keys
     from ..models.spec import ModelSpec
     from ..protocols.errors import InputError
 
@@ -155,7 +155,7 @@ def entrant_from(args: argparse.Namespace) -> Entrant:
     """The team that the flags name, with the labels for its rows."""
     from dataclasses import replace
 
-    from ..evaluation.entrants import ORACLE, enter
+    from ..evaluation.episodes.entrants import ORACLE, enter
     from ..protocols.errors import InputError
     from ..teams import PRESETS
 
@@ -171,7 +171,7 @@ def entrant_from(args: argparse.Namespace) -> Entrant:
 
 
 def _preset_from(args: argparse.Namespace, shape: str) -> Entrant:
-    from ..evaluation.entrants import enter_preset, has_fast_model
+    from ..evaluation.episodes.entrants import enter_preset, has_fast_model
     from ..protocols.errors import InputError
 
     if args.model is None:
@@ -186,7 +186,7 @@ def _preset_from(args: argparse.Namespace, shape: str) -> Entrant:
 
 
 def _file_from(args: argparse.Namespace) -> Entrant:
-    from ..evaluation.entrants import enter, role_kind
+    from ..evaluation.episodes.entrants import enter, role_kind
     from ..teams import Team, load_team
 
     def override(role: str, spec: ModelSpec) -> ModelSpec:

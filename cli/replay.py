@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..evaluation.metrics import calls_of
-    from ..evaluation.replaying import replay
+    from ..evaluation.analysis.replaying import replay
+    from ..evaluation.results.metrics import calls_of
     from ..teams import PRESETS, load_team
 
     team: str | None = args.team

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..evaluation.figures.flat import TABLES
 from ..evaluation.report import write_trace_report
-from ..evaluation.results import Results
-from ..evaluation.rows import RESULTS_FILE
+from ..evaluation.results.results import Results
+from ..evaluation.results.rows import RESULTS_FILE
 from ..protocols.errors import InputError
 from .terminal import plain
 

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..evaluation.plan import Plan
+    from ..evaluation.sweeps.plan import Plan
     from ..teams import PRESETS
 
     names_a_model = options.given(args, "model", "executor_model", "fast_model", "api_base")

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..serving.a2a import a2a_app, require_a2a
+    from ..serving.a2a.entry import a2a_app, require_a2a
     from ..serving.addresses import require_token, token_from_environment
 
     token = token_from_environment()
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     import anyio
 
     from ..serving import Conversation
-    from ..serving.a2a_hosting import file_stem
+    from ..serving.a2a.hosting import file_stem
     from ..serving.http import listen, server_for, url_of
 
     create = conversations_from(args)

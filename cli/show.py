@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ..evaluation.figures.wording import where_it_went
-    from ..evaluation.metrics import measure
+    from ..evaluation.results.metrics import measure
     from ..protocols.trace import Trace
 
     trace = Trace.load(args.trace)

@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING
 from .terminal import plain, warn
 
 if TYPE_CHECKING:
-    from ..evaluation.plan import Plan
-    from ..evaluation.progress import RunProgress
-    from ..evaluation.results import Results
-    from ..evaluation.rows import Row
+    from ..evaluation.results.results import Results
+    from ..evaluation.results.rows import Row
+    from ..evaluation.sweeps.plan import Plan
+    from ..evaluation.sweeps.progress import RunProgress
 
 RUN_SETTINGS = ("runs", "seed", "limit", "concurrency", "timeout", "max_cost", "workers", "ray")
 DEFAULT_PARENT = Path("onbeat-results")
@@ -45,9 +45,9 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 def carry_out(plan: Plan, out: str | None) -> Results:
     """Check the plan, run it with progress on stderr, and print the table and the failures."""
-    from ..evaluation.preflight import check_plan
-    from ..evaluation.store import fresh_folder
-    from ..evaluation.sweep import Sweep
+    from ..evaluation.results.store import fresh_folder
+    from ..evaluation.sweeps.preflight import check_plan
+    from ..evaluation.sweeps.sweep import Sweep
 
     for warning in check_plan(plan):
         warn(warning)

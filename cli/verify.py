@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..evaluation.rejudge import check_paths
+    from ..evaluation.analysis.rejudge import check_paths
 
     outcomes: Counter[str] = Counter()
     unreadable = 0

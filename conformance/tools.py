@@ -25,7 +25,7 @@ from tools_world import CLASSES, CONTENT, START, Draw, starting_states
 from onbeat.environment.app import AppContext, create_app, dump_state, operations
 from onbeat.environment.apps import app_class
 from onbeat.environment.file_content import FileContent
-from onbeat.environment.scenario import AppSetup
+from onbeat.environment.scenarios.scenario import AppSetup
 from onbeat.protocols.errors import ToolError
 
 CALLS_PER_SEQUENCE = 150

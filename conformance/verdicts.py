@@ -25,10 +25,10 @@ import anyio
 from verdicts_are import ACCEPTED
 from verdicts_mutations import ARGUMENTS, MUTATIONS, TIMING, Log
 
-from onbeat.environment.gaia2 import actions_from_gaia2, from_gaia2, to_gaia2
-from onbeat.environment.reference import reference_run
-from onbeat.environment.scenario import NoiseMaterial
-from onbeat.evaluation.export_trace import for_are, untie
+from onbeat.environment.formats.gaia2 import actions_from_gaia2, from_gaia2, to_gaia2
+from onbeat.environment.scenarios.scenario import NoiseMaterial
+from onbeat.environment.simulation.reference import reference_run
+from onbeat.evaluation.export.are_trace import for_are, untie
 from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.models import ScriptedModel
 from onbeat.protocols import Action, Verdict

@@ -1,12 +1,12 @@
 """Apps, scenarios, and the simulated world in which they are played."""
 
 from .app import App, event, read, write
-from .builder import ScenarioBuilder
-from .clock import SimulationStopped, simulate
-from .conditions import Noise
-from .scenario import Scenario
-from .simulation import Simulation
-from .sources import load_scenario
+from .formats.builder import ScenarioBuilder
+from .formats.sources import load_scenario
+from .scenarios.scenario import Scenario
+from .simulation.clock import SimulationStopped, simulate
+from .simulation.conditions import Noise
+from .simulation.world import Simulation
 
 __all__ = [
     "App",

@@ -20,7 +20,7 @@ from ..protocols.errors import InputError, ToolError
 from ..protocols.files import explain
 from ..protocols.model import Tool
 from .parsing import gc_paused
-from .scenario import AppSetup
+from .scenarios.scenario import AppSetup
 from .signatures import Parameter, read_docstring, read_parameters, to_plain
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from pydantic_core import CoreSchema, core_schema
 from ..protocols.errors import InputError
 from .app import AppContext, create_app
 from .apps import app_class
-from .scenario import AppSetup
+from .scenarios.scenario import AppSetup
 
 DATASET = "meta-agents-research-environments/gaia2_filesystem"
 DATASET_FOLDER = "demo_filesystem"

@@ -9,7 +9,7 @@ from ..protocols.errors import InputError, OnbeatError, ToolError
 from .app import AppContext, Operation, create_app, operations
 from .apps import GaiaApp, app_class
 from .file_content import FileContent
-from .scenario import SYSTEM_APP, USER_APP, AppSetup, Scenario
+from .scenarios.scenario import SYSTEM_APP, USER_APP, AppSetup, Scenario
 
 
 class AppCrash(OnbeatError):

@@ -8,9 +8,9 @@ from functools import lru_cache
 from ..protocols.errors import InputError
 from .app import operations
 from .apps import app_class
-from .graph import EventGraph, graph_of
 from .phone import setups_of, suggest
-from .scenario import Scenario, ScenarioEvent
+from .scenarios.graph import EventGraph, graph_of
+from .scenarios.scenario import Scenario, ScenarioEvent
 
 MAX_APPS = 200
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .experiment import Experiment
-    from .progress import RunProgress
-    from .replaying import replay
-    from .results import Results
-    from .rows import Row
-    from .running import compare, compare_async, evaluate, evaluate_async
+    from .analysis.replaying import replay
+    from .results.results import Results
+    from .results.rows import Row
+    from .sweeps.experiment import Experiment
+    from .sweeps.progress import RunProgress
+    from .sweeps.running import compare, compare_async, evaluate, evaluate_async
 
 __all__ = [
     "Experiment", "Results", "Row", "RunProgress", "compare", "compare_async", "evaluate", "evaluate_async", "replay",
@@ -17,15 +17,15 @@ __all__ = [
 
 # Imported on first use, so that reading results doesn't load the teams and the simulation.
 _HOMES = {
-    "Experiment": "experiment",
-    "RunProgress": "progress",
-    "Results": "results",
-    "Row": "rows",
-    "compare": "running",
-    "compare_async": "running",
-    "evaluate": "running",
-    "evaluate_async": "running",
-    "replay": "replaying",
+    "Experiment": "sweeps.experiment",
+    "RunProgress": "sweeps.progress",
+    "Results": "results.results",
+    "Row": "results.rows",
+    "compare": "sweeps.running",
+    "compare_async": "sweeps.running",
+    "evaluate": "sweeps.running",
+    "evaluate_async": "sweeps.running",
+    "replay": "analysis.replaying",
 }
 
 

@@ -3,7 +3,7 @@
 import anyio
 
 from onbeat.environment import App, ScenarioBuilder, event, read, write
-from onbeat.environment.reference import reference_run
+from onbeat.environment.simulation.reference import reference_run
 from onbeat.protocols import Action
 from onbeat.verifier.reference import build_reference
 from onbeat.verifier.verifier import Verifier

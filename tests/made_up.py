@@ -1,7 +1,7 @@
 """Rows and a trace with chosen contents, for testing what is derived from them."""
 
-from onbeat.evaluation.metrics import Metrics, measure
-from onbeat.evaluation.rows import Row
+from onbeat.evaluation.results.metrics import Metrics, measure
+from onbeat.evaluation.results.rows import Row
 from onbeat.protocols import (
     Action,
     CallEnded,

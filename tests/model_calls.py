@@ -1,6 +1,6 @@
 """Shorthand for tests that call a model directly."""
 
-from onbeat.environment.clock import simulate
+from onbeat.environment.simulation.clock import simulate
 from onbeat.models import ModelSpec, connect
 from onbeat.protocols import ChatMessage, ModelError, ModelRequest, Tool, current_clock
 

@@ -12,7 +12,7 @@ import pytest
 
 from onbeat.cli.main import COMMANDS, build_parser
 from onbeat.evaluation import evaluate
-from onbeat.evaluation.settings import Options
+from onbeat.evaluation.sweeps.settings import Options
 from onbeat.teams import MECHANISMS, PRESETS
 
 RELEASED = Path(__file__).parent / "released"

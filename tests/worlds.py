@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from onbeat.environment import Simulation, load_scenario, simulate
-from onbeat.environment.conditions import Conditions
-from onbeat.environment.gaia2 import from_gaia2
+from onbeat.environment.formats.gaia2 import from_gaia2
+from onbeat.environment.simulation.conditions import Conditions
 from onbeat.protocols import Action
 
 START = 1728975600.0

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from ..environment.placeholders import placeholder, resolve
+from ..environment.scenarios.placeholders import placeholder, resolve
 from ..protocols.base import JsonObject
 from ..protocols.events import Action
 from .arguments import Fit, compare

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from ..environment.gaia2 import read_gaia2_trace
+from ..environment.formats.gaia2 import read_gaia2_trace
 from ..protocols.errors import InputError
 from ..protocols.events import Event, Fault
 from ..protocols.trace import Trace

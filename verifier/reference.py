@@ -10,11 +10,11 @@ from pydantic import Field, ValidationError
 
 from ..environment.apps import app_class
 from ..environment.file_content import FileContent
-from ..environment.graph import graph_of
 from ..environment.parsing import parse_json
-from ..environment.placeholders import placeholder
-from ..environment.reference import reference_run
-from ..environment.scenario import USER_APP, AppSetup, Scenario, ScenarioEvent
+from ..environment.scenarios.graph import graph_of
+from ..environment.scenarios.placeholders import placeholder
+from ..environment.scenarios.scenario import USER_APP, AppSetup, Scenario, ScenarioEvent
+from ..environment.simulation.reference import reference_run
 from ..protocols.base import Json, JsonObject, Record
 from ..protocols.errors import InputError
 from ..protocols.events import Action

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
-from ..environment.placeholders import resolve
+from ..environment.scenarios.placeholders import resolve
 from ..protocols.base import Json, JsonObject
 from ..protocols.events import Action
 from ..protocols.verdict import Expectation, Verdict

@@ -7,8 +7,8 @@ import anyio
 from delegation import EXECUTORS, GOAL, TASK, executor_step, look_up, measure, planner_step
 
 from onbeat.environment import read
-from onbeat.environment.live import LiveWorld
-from onbeat.environment.live_apps import local_apps
+from onbeat.environment.live.apps import local_apps
+from onbeat.environment.live.world import LiveWorld
 from onbeat.protocols import ModelReply, Notice, Sent, ToolCall, current_clock
 from onbeat.protocols.trace import trace_line
 from onbeat.teams import Executor, Planner, Team

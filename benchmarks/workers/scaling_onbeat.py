@@ -11,7 +11,7 @@ import tracemalloc
 from pathlib import Path
 
 from onbeat.environment import ScenarioBuilder
-from onbeat.environment.gaia2 import to_gaia2
+from onbeat.environment.formats.gaia2 import to_gaia2
 from onbeat.evaluation import evaluate
 from onbeat.protocols import ModelReply, ToolCall
 from onbeat.teams import Limits, Planner, Team

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from ...protocols.base import JsonObject
 from ...protocols.errors import ToolError
 from ..app import App
-from ..scenario import AppSetup
+from ..scenarios.scenario import AppSetup
 
 T = TypeVar("T")
 

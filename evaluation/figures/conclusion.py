@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..rows import Row
+from ..results.rows import Row
 from .schema import OVERALL, Difference, Rate, Score
 from .wording import counted, dollars, interval, listed, percent, points, points_interval
 

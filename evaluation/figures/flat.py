@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from ...protocols.base import JsonObject
 from ...protocols.errors import InputError
-from ..metrics import Metrics, Spend
-from ..rows import Row
+from ..results.metrics import Metrics, Spend
+from ..results.rows import Row
 from .schema import Difference, Figures, Lateness, Rate, Score, Span
 
 TableName: TypeAlias = Literal["scores", "differences", "spend", "causes", "lateness", "episodes"]

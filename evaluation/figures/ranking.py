@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
-from ..rows import Row
+from ..results.rows import Row
 from .conclusion import conclude, notes_on
 from .schema import OVERALL, Difference, Figures, Finding, Rate, Score
 from .scores import Tallies, samples, score_rows, tally

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from pydantic import computed_field
 
 from ...protocols.base import Record
-from ..metrics import Delay, Spend
+from ..results.metrics import Delay, Spend
 
 FIGURES_VERSION = 1
 OVERALL = "overall"

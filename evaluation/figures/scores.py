@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import TypeAlias
 
 from ...protocols.events import Tier
-from ..metrics import Delay, LateWrite, Spend, total_cost
-from ..rows import Row
+from ..results.metrics import Delay, LateWrite, Spend, total_cost
+from ..results.rows import Row
 from .schema import Lateness, Rate, Score, Span
 from .statistics import Sample, estimate_rate, pass_all_k, pass_at_k
 

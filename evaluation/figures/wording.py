@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from ..metrics import LateWrite
+from ..results.metrics import LateWrite
 from .schema import Difference, Rate, Span
 
 NOTHING = "-"

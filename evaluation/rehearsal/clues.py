@@ -7,7 +7,7 @@ from typing import Any
 
 from ...environment.app import operations
 from ...environment.apps import app_class
-from ...environment.scenario import AppSetup
+from ...environment.scenarios.scenario import AppSetup
 from ...protocols.base import Json, JsonObject
 
 _LISTABLE_BYTES = 40_000

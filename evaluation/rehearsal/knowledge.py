@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...environment.placeholders import resolve
+from ...environment.scenarios.placeholders import resolve
 from ...protocols.base import Json, JsonObject, to_json
 from ...teams.rendering import present, shorten
 from .script import Happening, Script, Write

@@ -8,8 +8,8 @@ from urllib.parse import parse_qsl
 import anyio
 from pydantic import Field, ValidationError
 
-from ...environment.notifications import Level
-from ...environment.scenario import Scenario
+from ...environment.scenarios.scenario import Scenario
+from ...environment.simulation.notifications import Level
 from ...models.latency import Latency, parse_latency
 from ...models.spec import ModelSpec
 from ...protocols.base import JsonObject, Settings, to_json

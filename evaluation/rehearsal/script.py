@@ -9,10 +9,10 @@ from typing import Any
 
 from ...environment.app import operations
 from ...environment.apps import app_class
-from ...environment.graph import graph_of
-from ...environment.notifications import Level, headline
-from ...environment.placeholders import placeholder
-from ...environment.scenario import AppSetup, Scenario, ScenarioEvent
+from ...environment.scenarios.graph import graph_of
+from ...environment.scenarios.placeholders import placeholder
+from ...environment.scenarios.scenario import AppSetup, Scenario, ScenarioEvent
+from ...environment.simulation.notifications import Level, headline
 from ...protocols.base import Json, JsonObject
 from ...protocols.world import SEND_TO_USER
 from .clues import Clue, clue_for, look_up

@@ -9,7 +9,7 @@ from ...protocols.base import JsonObject
 from ..figures import wording
 from ..figures.ranking import split_name
 from ..figures.schema import OVERALL, Figures, Score
-from ..rows import Row
+from ..results.rows import Row
 
 _CURVE_POINTS = 120
 _NO_EXECUTORS = "no executors"

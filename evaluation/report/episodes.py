@@ -20,8 +20,8 @@ from ...protocols.messages import Notice
 from ...protocols.trace import MAX_TRACE_BYTES, TRACE_VERSION, Trace, TraceHeader
 from ..figures.ranking import split_name
 from ..figures.wording import where_it_went
-from ..metrics import Metrics, measure
-from ..rows import Row
+from ..results.metrics import Metrics, measure
+from ..results.rows import Row
 
 _MOST_REASON_CHARACTERS = 300  # the list must stay small; the episode's own file has all of it
 _MOST_LATE_WRITES = 2

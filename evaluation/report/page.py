@@ -17,7 +17,7 @@ from .charts import chart_data
 from .episodes import Entry, TracePacker, entry_of_row, entry_of_trace, episode_index, write_whole
 
 if TYPE_CHECKING:
-    from ..results import Results
+    from ..results.results import Results
 
 PAGE = "index.html"
 _HERE = Path(__file__).parent

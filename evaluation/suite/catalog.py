@@ -4,8 +4,8 @@ import difflib
 from dataclasses import dataclass
 from functools import cache, partial
 
-from ...environment.scenario import Scenario
-from ...environment.sources import ScenarioRef
+from ...environment.formats.sources import ScenarioRef
+from ...environment.scenarios.scenario import Scenario
 from ...protocols.errors import InputError
 from . import across_apps, surprises, time_reactions, time_schedules, time_silent, untimed
 from .draft import Draft, Family

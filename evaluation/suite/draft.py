@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Literal, TypeAlias, TypeVar
 
-from ...environment.scenario import USER_APP, Scenario, ScenarioEvent
+from ...environment.scenarios.scenario import USER_APP, Scenario, ScenarioEvent
 from ...protocols.base import JsonObject
 from . import background, calls
 from . import vocabulary as words

@@ -7,7 +7,7 @@ from operator import itemgetter
 from random import Random
 from typing import Literal, TypeAlias
 
-from ...environment.scenario import USER_APP, AppSetup
+from ...environment.scenarios.scenario import USER_APP, AppSetup
 from ...protocols.base import JsonObject, to_json
 from . import vocabulary as words
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from onbeat.environment.app import AppContext, create_app, dump_state, operations
-from onbeat.environment.scenario import AppSetup
+from onbeat.environment.scenarios.scenario import AppSetup
 
 
 class Device:

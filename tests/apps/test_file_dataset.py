@@ -14,7 +14,7 @@ READER = """
 import json, sys
 from onbeat.environment.app import AppContext, create_app
 from onbeat.environment.file_content import FileContent
-from onbeat.environment.scenario import AppSetup
+from onbeat.environment.scenarios.scenario import AppSetup
 from onbeat.protocols.errors import InputError
 
 nodes = json.loads(sys.argv[1])

@@ -6,8 +6,8 @@ from contextlib import suppress
 import pytest
 
 from onbeat.environment import ScenarioBuilder, Simulation, simulate
-from onbeat.environment.conditions import Conditions
 from onbeat.environment.file_content import FileContent
+from onbeat.environment.simulation.conditions import Conditions
 from onbeat.protocols.errors import InputError, ToolError
 from onbeat.protocols.events import Fault
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from onbeat.environment.app import describe_app, operations
 from onbeat.environment.apps import app_class
-from onbeat.environment.scenario import AppSetup
+from onbeat.environment.scenarios.scenario import AppSetup
 from onbeat.protocols.errors import InputError, ToolError
 
 ME = "me@example.com"

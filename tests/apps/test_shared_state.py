@@ -8,7 +8,7 @@ import pytest
 
 from onbeat.environment.app import AppContext, create_app, dump_state, operations
 from onbeat.environment.apps import app_class
-from onbeat.environment.scenario import AppSetup
+from onbeat.environment.scenarios.scenario import AppSetup
 from onbeat.protocols import ToolError
 
 

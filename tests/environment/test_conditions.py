@@ -9,7 +9,7 @@ import pytest
 from worlds import START, actions, gaia2_data, offered, run, two_turns
 
 from onbeat.environment import Noise, load_scenario
-from onbeat.environment.gaia2 import from_gaia2
+from onbeat.environment.formats.gaia2 import from_gaia2
 from onbeat.protocols import InputError, ToolError
 
 CALM = Noise(failure_rate=0)

@@ -5,9 +5,9 @@ import pytest
 from worlds import SAY, START, actions, desk, entry, gaia2_data, run, two_turns
 
 from onbeat.environment import load_scenario
-from onbeat.environment.gaia2 import actions_from_gaia2, from_gaia2, read_gaia2_trace, to_gaia2
-from onbeat.environment.graph import graph_of
-from onbeat.environment.reference import reference_run
+from onbeat.environment.formats.gaia2 import actions_from_gaia2, from_gaia2, read_gaia2_trace, to_gaia2
+from onbeat.environment.scenarios.graph import graph_of
+from onbeat.environment.simulation.reference import reference_run
 from onbeat.protocols import InputError
 
 

@@ -8,10 +8,10 @@ from worlds import SAMPLES, actions, desk, run
 
 from onbeat.cli import main
 from onbeat.environment import ScenarioBuilder, load_scenario
-from onbeat.environment.graph import graph_of
-from onbeat.environment.reference import reference_run
-from onbeat.environment.sources import load_scenarios
-from onbeat.evaluation.episode import play
+from onbeat.environment.formats.sources import load_scenarios
+from onbeat.environment.scenarios.graph import graph_of
+from onbeat.environment.simulation.reference import reference_run
+from onbeat.evaluation.episodes.episode import play
 from onbeat.protocols import InputError
 
 DESK = (SAMPLES / "desk_v1.yaml").read_text(encoding="utf-8")

@@ -13,14 +13,14 @@ from loopback_hub import LoopbackHub
 from worlds import SAMPLES, gaia2_data, two_turns
 
 from onbeat.environment import load_scenario
-from onbeat.environment.hub import DATASET
-from onbeat.environment.sources import load_scenarios
+from onbeat.environment.formats.hub import DATASET
+from onbeat.environment.formats.sources import load_scenarios
 from onbeat.protocols import InputError
 
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("onbeat.environment.rows.assets_folder", lambda: tmp_path)
+    monkeypatch.setattr("onbeat.environment.formats.rows.assets_folder", lambda: tmp_path)
 
 
 def row(name, column="data", **extra):
@@ -129,7 +129,7 @@ def test_a_wrong_name_is_refused_at_once(source, message):
 
 LIST_REFS = """
 import json, sys
-from onbeat.environment.sources import load_scenarios
+from onbeat.environment.formats.sources import load_scenarios
 from onbeat.protocols import InputError
 for source in sys.argv[1:]:
     try:

@@ -9,7 +9,7 @@ import pytest
 from run_support import ADA, ADD, errand, errand_file, errands, punctual, spend, stored_rows, tardy, verdicts
 
 from onbeat.environment import Noise, ScenarioBuilder
-from onbeat.environment.sources import ScenarioRef
+from onbeat.environment.formats.sources import ScenarioRef
 from onbeat.evaluation import Results, compare, compare_async, evaluate, evaluate_async
 from onbeat.models import ModelSpec, ScriptedModel
 from onbeat.protocols import Fault, InputError, ModelError, ModelReply, ToolCall, Trace, Usage

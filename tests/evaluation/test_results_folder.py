@@ -23,7 +23,7 @@ from run_support import (
 )
 
 from onbeat.evaluation import Results, evaluate
-from onbeat.evaluation.store import stored_scenario
+from onbeat.evaluation.results.store import stored_scenario
 from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.protocols import InputError, ModelError
 

@@ -18,11 +18,11 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from worlds import SAMPLES, actions, gaia2_data, run, two_turns
 
 from onbeat.environment import Noise, load_scenario
-from onbeat.environment.drawing import draw
-from onbeat.environment.gaia2 import read_gaia2_trace, to_gaia2
-from onbeat.environment.graph import graph_of
+from onbeat.environment.formats.gaia2 import read_gaia2_trace, to_gaia2
 from onbeat.environment.parsing import parse_yaml
-from onbeat.environment.reference import reference_run
+from onbeat.environment.scenarios.drawing import draw
+from onbeat.environment.scenarios.graph import graph_of
+from onbeat.environment.simulation.reference import reference_run
 from onbeat.protocols import InputError, Trace
 from onbeat.protocols.durations import MAX_SECONDS, parse_duration
 from onbeat.protocols.trace import TraceHeader

@@ -9,7 +9,7 @@ from loopback import FORMATS, Failure, Loopback, Reply
 from model_calls import request, timed
 from pydantic import ValidationError
 
-from onbeat.environment.clock import simulate
+from onbeat.environment.simulation.clock import simulate
 from onbeat.models import ModelSpec, ProviderLimits, ScriptedModel, connect, set_limits, with_latency
 from onbeat.protocols import InputError, current_clock
 from onbeat.protocols.clock import io_loop

@@ -6,7 +6,7 @@ import pytest
 from made_up import late_reply, rows_of, save_run
 
 from onbeat.cli import main
-from onbeat.evaluation.results import Results
+from onbeat.evaluation.results.results import Results
 from onbeat.protocols import InputError
 
 

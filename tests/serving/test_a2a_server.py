@@ -16,7 +16,8 @@ from loopback import Loopback
 from onbeat.cli import main as onbeat
 from onbeat.models import ScriptedModel
 from onbeat.protocols import InputError, ModelError
-from onbeat.serving import Conversation, Policy, a2a_app, a2a_server
+from onbeat.serving import Conversation, Policy, a2a_app
+from onbeat.serving.a2a import server as a2a_server
 from onbeat.serving.http import listen, running, url_of
 from onbeat.teams import Planner, Team
 

@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from onbeat.protocols import InputError
-from onbeat.serving.journal import SqliteJournal
+from onbeat.serving.conversations.journal import SqliteJournal
 
-OPEN = "import sys; from onbeat.serving.journal import SqliteJournal; SqliteJournal(sys.argv[1])"
+OPEN = "import sys; from onbeat.serving.conversations.journal import SqliteJournal; SqliteJournal(sys.argv[1])"
 
 
 def test_values_come_back_in_the_order_of_their_first_put(tmp_path):

@@ -11,8 +11,8 @@ from live_support import Mail
 from pydantic import BaseModel
 
 from onbeat.environment import App, read, simulate, write
-from onbeat.environment.live import find_timezone, open_world
-from onbeat.environment.live_apps import name_apps, tool_names
+from onbeat.environment.live.apps import name_apps, tool_names
+from onbeat.environment.live.world import find_timezone, open_world
 from onbeat.evaluation.suite.background import phone_apps
 from onbeat.protocols import InputError, ToolError
 

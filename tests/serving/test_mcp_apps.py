@@ -9,7 +9,7 @@ import anyio
 import pytest
 from live_support import desk, desk_over_http, free_port
 
-from onbeat.environment.live import open_world
+from onbeat.environment.live.world import open_world
 from onbeat.protocols import InputError, ToolError
 from onbeat.serving import McpServer
 

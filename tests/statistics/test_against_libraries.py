@@ -8,7 +8,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from onbeat.evaluation.results import Results
+from onbeat.evaluation.results.results import Results
 
 
 def spelled(passes):

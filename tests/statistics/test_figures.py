@@ -10,7 +10,7 @@ from made_up import late_reply, rows_of, save_run
 
 from onbeat.evaluation.figures import Figures
 from onbeat.evaluation.figures.flat import TABLES
-from onbeat.evaluation.results import Results
+from onbeat.evaluation.results.results import Results
 from onbeat.protocols import InputError
 
 STRONG, WEAK = "PPP " * 28 + "PPF FFF", "PFF FFF FFF " * 10
@@ -240,7 +240,7 @@ def test_a_formula_in_a_csv_cell_stays_text(text, tmp_path):
 
 def test_the_table_imports_no_heavy_library():
     script = (
-        "import sys; from onbeat.evaluation.results import Results; from onbeat.evaluation.rows import Row\n"
+        "import sys; from onbeat.evaluation import Results, Row\n"
         "str(Results(Row(scenario_id=str(n), team='a', verdict='pass' if n else 'fail') for n in range(5)))\n"
         "print([name for name in ('scipy.stats', 'pandas', 'plotly', 'jinja2') if name in sys.modules])"
     )

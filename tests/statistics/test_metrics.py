@@ -1,7 +1,7 @@
 import pytest
 from made_up import action, call, expected, late_reply, trace_of
 
-from onbeat.evaluation.metrics import Metrics, measure
+from onbeat.evaluation.results.metrics import Metrics, measure
 
 
 def test_an_empty_trace_counts_nothing():

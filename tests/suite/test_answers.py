@@ -7,7 +7,7 @@ import pytest
 from suite import solvers
 from suite.reader import SPAN, Reader, seconds, stamp
 
-from onbeat.environment.graph import graph_of
+from onbeat.environment.scenarios.graph import graph_of
 from onbeat.evaluation.suite.catalog import SPLITS, generate
 
 FAMILIES = [

@@ -15,10 +15,10 @@ from suite.reader import Reader, name
 
 from onbeat.environment.app import operations
 from onbeat.environment.apps import app_class
-from onbeat.environment.conditions import Conditions, Noise
-from onbeat.environment.gaia2 import from_gaia2, to_gaia2
-from onbeat.environment.reference import reference_run
-from onbeat.evaluation.episode import play
+from onbeat.environment.formats.gaia2 import from_gaia2, to_gaia2
+from onbeat.environment.simulation.conditions import Conditions, Noise
+from onbeat.environment.simulation.reference import reference_run
+from onbeat.evaluation.episodes.episode import play
 from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.evaluation.suite.background import phone_apps
 from onbeat.protocols.errors import InputError

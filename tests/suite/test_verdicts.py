@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from onbeat.environment.conditions import Conditions, Noise
-from onbeat.evaluation.episode import play
+from onbeat.environment.simulation.conditions import Conditions, Noise
+from onbeat.evaluation.episodes.episode import play
 from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.verifier.reference import build_reference
 from onbeat.verifier.verifier import Verifier

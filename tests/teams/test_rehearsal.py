@@ -5,9 +5,9 @@ import json
 import pytest
 
 from onbeat.environment import Noise, load_scenario
-from onbeat.environment.conditions import Conditions
+from onbeat.environment.simulation.conditions import Conditions
 from onbeat.evaluation import evaluate
-from onbeat.evaluation.episode import play
+from onbeat.evaluation.episodes.episode import play
 from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.protocols import InputError
 from onbeat.teams import Executor, Planner, Team, preset

@@ -11,9 +11,9 @@ from loopback import Failure, Loopback
 from onbeat.cli import main
 from onbeat.environment import ScenarioBuilder
 from onbeat.evaluation import Results, evaluate
-from onbeat.evaluation.export_trace import untie
-from onbeat.evaluation.rejudge import rejudge
-from onbeat.evaluation.store import locked
+from onbeat.evaluation.analysis.rejudge import rejudge
+from onbeat.evaluation.export.are_trace import untie
+from onbeat.evaluation.results.store import locked
 from onbeat.models import ScriptedModel
 from onbeat.protocols import Action, Fault, ToolCall, Trace
 from onbeat.protocols.verdict import Expectation

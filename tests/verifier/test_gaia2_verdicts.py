@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from onbeat.environment.gaia2 import actions_from_gaia2, from_gaia2
+from onbeat.environment.formats.gaia2 import actions_from_gaia2, from_gaia2
 from onbeat.models import ScriptedModel
 from onbeat.verifier import Judge
 from onbeat.verifier.reference import Reference, build_reference

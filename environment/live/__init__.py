@@ -1,0 +1,1 @@
+"""Real tools on the real clock: functions, classes and MCP servers."""

@@ -1,0 +1,1 @@
+"""One team in one scenario, from its start to its verdict."""

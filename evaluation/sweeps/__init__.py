@@ -1,0 +1,1 @@
+"""Many episodes: planning them, and playing them side by side."""

@@ -1,0 +1,225 @@
+"""Maps A2A's tasks onto conversations: a context is a conversation, and a task lasts until the team's reply."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+from a2a.helpers import get_data_parts, new_task_from_user_message
+from a2a.server.agent_execution import AgentExecutor, RequestContext, SimpleRequestContextBuilder
+from a2a.server.events import EventQueue
+from a2a.server.tasks import TaskUpdater
+from a2a.types import Message, Part, TaskState
+from a2a.utils.errors import InvalidParamsError
+from pydantic_core import to_jsonable_python
+
+from ...protocols.base import JsonObject, to_json
+from ...protocols.errors import InputError, OnbeatError
+from ...protocols.events import CallStarted, Sent
+from ...protocols.logs import log
+from ...protocols.messages import Delegate
+from ..conversations.approval import Approval, answer_in_words
+from ..conversations.stream import Reply, Subscription, Text
+from .data import data_part, plain_data
+from .hosting import Full, Hosted, Hosting
+
+_MAX_ID_LENGTH = 200
+_DELIVERED = "onbeat.delivered"
+_REPLY_ARTIFACT = "reply"
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What a client's message asks for."""
+
+    text: str
+    decision: JsonObject | None
+    """`{"approval": ID, "decision": "approve" | "deny", "args": {...}, "reason": "..."}`"""
+    listen: bool
+
+    @classmethod
+    def of(cls, message: Message) -> "_Request":
+        if any(part.WhichOneof("content") in ("raw", "url") for part in message.parts):
+            raise InvalidParamsError(message="This agent takes text and data parts, and no files.")
+        decision, listen = None, False
+        texts = [part.text for part in message.parts if part.text.strip()]
+        for data in map(plain_data, get_data_parts(message.parts)):
+            keys = cast(JsonObject, data) if isinstance(data, dict) else {}
+            if "approval" in keys:
+                decision = keys
+                if keys.get("decision") not in ("approve", "deny") or not isinstance(keys.get("args", {}), dict):
+                    raise InvalidParamsError(message='"decision" is "approve" or "deny", and "args" is an object.')
+            elif keys == {"listen": True}:
+                listen = True
+            else:
+                texts.append(to_json(data))
+        if not (texts or decision or listen):
+            raise InvalidParamsError(message="The message is empty.")
+        return cls("\n".join(texts), decision, listen)
+
+
+class Intake(SimpleRequestContextBuilder):
+    """Sees each message before the SDK queues it behind its task's running request, where it would never be read."""
+
+    def __init__(self, hosting: Hosting) -> None:
+        super().__init__()
+        self._hosting = hosting
+
+    async def build(self, *args: Any, **kwargs: Any) -> RequestContext:
+        context = await super().build(*args, **kwargs)
+        assert context.message and context.context_id
+        if len(context.context_id) > _MAX_ID_LENGTH:
+            raise InvalidParamsError(message=f"A context id has at most {_MAX_ID_LENGTH} characters.")
+        request = _Request.of(context.message)
+        hosted = self._hosting.find(context.context_id)
+        if hosted and context.task_id in hosted.followers:
+            try:
+                _deliver(hosted, request, shown=None)
+            except OnbeatError as error:
+                raise InvalidParamsError(message=str(error)) from None
+            context.call_context.state[_DELIVERED] = True
+        return context
+
+
+class TeamExecutor(AgentExecutor):
+    def __init__(self, hosting: Hosting) -> None:
+        self._hosting = hosting
+
+    async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
+        if context.call_context.state.get(_DELIVERED):
+            return
+        assert context.message and context.task_id and context.context_id
+        task = TaskUpdater(event_queue, context.task_id, context.context_id)
+        try:
+            hosted = await self._hosting.get(context.context_id)
+            events = hosted.follow(task.task_id)
+        except Exception as error:
+            await _announce(context, event_queue)
+            return await _refuse(task, error)
+        try:
+            await _announce(context, event_queue)  # only now, so that a message to this task finds it running
+            outcome = await _take_turn(hosted, context, task, events)
+        finally:
+            hosted.leave(task.task_id, events)
+        await _conclude(task, outcome)
+
+    async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
+        assert context.task_id and context.context_id
+        await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
+        if hosted := self._hosting.find(context.context_id):
+            await hosted.conversation.cancel()
+
+
+async def _announce(context: RequestContext, event_queue: EventQueue) -> None:
+    if context.current_task is None and context.message:
+        await event_queue.enqueue_event(new_task_from_user_message(context.message))
+
+
+async def _refuse(task: TaskUpdater, error: Exception) -> None:
+    if isinstance(error, Full):
+        return await task.reject(_say(task, str(error)))
+    log.warning("a conversation could not be opened", error=str(error))  # it may name files and commands
+    await task.failed(_say(task, "The conversation could not be opened. The server's log says why."))
+
+
+@dataclass(frozen=True)
+class _Asking:
+    approval: Approval
+    problem: str = ""
+
+
+async def _take_turn(
+    hosted: Hosted, context: RequestContext, task: TaskUpdater, events: Subscription
+) -> Reply[Any] | _Asking:
+    assert context.message
+    conversation, request, shown = hosted.conversation, _Request.of(context.message), _shown_approval(context)
+    is_answer = bool(request.decision or (shown and request.text))
+    unheard = [event for event in events.drain() if isinstance(event, Reply) and event.status != "cancelled"]
+    try:
+        _deliver(hosted, request, shown)
+        problem = ""
+    except OnbeatError as error:
+        problem = f"{error} "
+    outcome: Reply[Any] | _Asking | None = None
+    if waiting := conversation.approvals:
+        outcome = _Asking(waiting[0], problem)
+    elif unheard and ((request.listen and not request.text) or (is_answer and not conversation.owes_reply)):
+        outcome = unheard.pop()
+    elif problem and not (is_answer and conversation.owes_reply):
+        outcome = Reply(problem.strip(), "failed")
+    elif is_answer and not conversation.owes_reply:
+        outcome = Reply("Your answer was passed on.")
+    await task.start_work()
+    for reply in unheard:
+        await task.add_artifact([_text(reply.text)], name="earlier")
+    return outcome or await _follow(task, events)
+
+
+def _deliver(hosted: Hosted, request: _Request, shown: str | None) -> None:
+    """A yes in words counts only for the request that this task last showed."""
+    wanted = request.decision["approval"] if request.decision else shown if request.text else None
+    if wanted is None:
+        if request.text:
+            hosted.conversation.send(request.text)
+        return
+    approval = next((waiting for waiting in hosted.conversation.approvals if waiting.id == str(wanted)), None)
+    if approval is None:
+        raise InputError("That write no longer waits for approval.")
+    if request.decision is None:
+        answer_in_words(approval, request.text)
+    elif request.decision["decision"] == "approve":
+        approval.approve(**request.decision.get("args", {}))
+    else:
+        approval.deny(str(request.decision.get("reason", "")))
+
+
+def _shown_approval(context: RequestContext) -> str | None:
+    if context.current_task is None:
+        return None
+    parts = context.current_task.status.message.parts
+    return next((data["approval"] for data in get_data_parts(parts) if "approval" in data), None)
+
+
+async def _follow(task: TaskUpdater, events: Subscription) -> Reply[Any] | _Asking:
+    streaming = False
+    async for event in events:
+        match event:
+            case Reply():
+                return event
+            case Approval(pending=True):
+                return _Asking(event)
+            case Text():
+                await task.add_artifact([_text(event.text)], _REPLY_ARTIFACT, _REPLY_ARTIFACT, append=streaming)
+                streaming = True
+            case Sent() if isinstance(event.envelope.message, Delegate):
+                await task.start_work(_say(task, f"{event.envelope.recipient}: {event.envelope.message.goal}"))
+            case CallStarted(role="planner"):  # its earlier text was a remark on the way, and is replaced
+                streaming = False
+            case _:
+                pass
+    return Reply("The conversation was closed.", "failed")
+
+
+async def _conclude(task: TaskUpdater, outcome: Reply[Any] | _Asking) -> None:
+    if isinstance(outcome, _Asking):
+        approval = outcome.approval
+        later = f" ({approval.order})" if approval.order else ""
+        text = f"{outcome.problem}May I call {approval.tool} with {to_json(approval.args)}{later}? Answer yes or no."
+        data = {"approval": approval.id, "tool": approval.tool, "args": approval.args, "order": approval.order}
+        return await task.requires_input(task.new_agent_message([_text(text), data_part(data)]))
+    if outcome.status == "question":
+        return await task.requires_input(_say(task, outcome.text))
+    if outcome.status == "cancelled":
+        return await task.cancel()
+    if outcome.status in ("failed", "timed_out"):
+        return await task.failed(_say(task, outcome.text))
+    details = {"status": outcome.status, "receipts": to_jsonable_python(outcome.receipts, fallback=str)}
+    metadata = get_data_parts([data_part(details)])[0]
+    await task.add_artifact([_text(outcome.text)], _REPLY_ARTIFACT, _REPLY_ARTIFACT, metadata, last_chunk=True)
+    await task.update_status(TaskState.TASK_STATE_COMPLETED)
+
+
+def _text(text: str) -> Part:
+    return Part(text=text.encode(errors="replace").decode())  # protobuf refuses a lone surrogate
+
+
+def _say(task: TaskUpdater, text: str) -> Message:
+    return task.new_agent_message([_text(text)])

@@ -1,0 +1,1 @@
+"""One team at work for one user, on real tools."""
