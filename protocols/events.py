@@ -65,6 +65,8 @@ class CallStarted(Record):
     tools: tuple[Tool, ...] | None = None
     reused: tuple[tuple[int, int, int], ...] | None = None
     """After a history was cut: for each `(at, start, count)`, that run of `base`'s messages is put in at `at`."""
+    routing: JsonObject | None = None
+    """What the router was told, as the fields of its `Step`. None if no router chose the model."""
 
 
 class CallEnded(Record):
