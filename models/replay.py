@@ -1,17 +1,16 @@
 """Answers a team's model calls from a trace, with no network."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import NoReturn, get_args
+from typing import NoReturn
 
 import anyio
 
 from ..protocols.base import to_json
 from ..protocols.clock import current_clock
-from ..protocols.errors import ModelError, ModelErrorKind, OnbeatError
+from ..protocols.errors import ModelError, OnbeatError, model_error_kind
 from ..protocols.events import CallEnded, CallStarted
 from ..protocols.model import ChatMessage, Model, ModelReply, ModelRequest, Tool
 from ..protocols.trace import Trace
@@ -67,7 +66,7 @@ class Replay:
             self._diverge(request.agent, ends, f"call {call.start.id} was cut off here, and now it is still awaited")
         await clock.sleep_until(ends)
         if call.end.reply is None:
-            raise ModelError(call.end.error or "", _kind_in(call.end.error or ""))
+            raise ModelError(call.end.error or "", model_error_kind(call.end.error or ""))
         if request.on_text and call.end.reply.content:
             request.on_text(call.end.reply.content)
         return call.end.reply
@@ -99,12 +98,6 @@ class _Replayed:
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         return await self.replay.answer(self.name, request)
-
-
-def _kind_in(error: str) -> ModelErrorKind:
-    kinds: dict[str, ModelErrorKind] = {kind: kind for kind in get_args(ModelErrorKind)}
-    named = re.search(rf"^({'|'.join(kinds)}):|failed \(({'|'.join(kinds)})\)", error)
-    return kinds[named[1] or named[2]] if named else "server"
 
 
 def _difference(call: _Recorded, request: ModelRequest) -> str | None:

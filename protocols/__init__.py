@@ -16,14 +16,15 @@ from .messages import (
     Report,
     protocol_schema,
 )
-from .model import ChatMessage, Model, ModelReply, ModelRequest, Tool, ToolCall, Usage
+from .model import Attachment, ChatMessage, Model, ModelReply, ModelRequest, Tool, ToolCall, Usage
 from .trace import Trace
 from .verdict import Verdict
 from .world import World, WriteRequest
 
 __all__ = [
-    "Action", "Amend", "Answer", "ApprovalChanged", "CallEnded", "CallStarted", "Cancel", "ChatMessage", "Clock",
-    "Delegate", "Envelope", "Event", "Fault", "Held", "InputError", "Model", "ModelError", "ModelReply", "ModelRequest",
-    "Notice", "OnbeatError", "OrderChanged", "Progress", "Question", "Receipt", "Report", "Sent", "Tool", "ToolCall",
-    "ToolError", "Trace", "Usage", "Verdict", "World", "WriteRequest", "Wrote", "current_clock", "protocol_schema",
+    "Action", "Amend", "Answer", "ApprovalChanged", "Attachment", "CallEnded", "CallStarted", "Cancel", "ChatMessage",
+    "Clock", "Delegate", "Envelope", "Event", "Fault", "Held", "InputError", "Model", "ModelError", "ModelReply",
+    "ModelRequest", "Notice", "OnbeatError", "OrderChanged", "Progress", "Question", "Receipt", "Report", "Sent",
+    "Tool", "ToolCall", "ToolError", "Trace", "Usage", "Verdict", "World", "WriteRequest", "Wrote", "current_clock",
+    "protocol_schema",
 ]  # fmt: skip

@@ -1,13 +1,16 @@
 """The errors that cross package boundaries."""
 
 import importlib
+import re
 import traceback
 from pathlib import Path
 from types import ModuleType
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 ToolErrorKind: TypeAlias = Literal["invalid", "failed", "unknown"]
-ModelErrorKind: TypeAlias = Literal["rate_limit", "server", "timeout", "overflow", "auth", "request"]
+ModelErrorKind: TypeAlias = Literal["rate_limit", "server", "timeout", "overflow", "auth", "not_found", "request"]
+PERMANENT_KINDS: tuple[ModelErrorKind, ...] = ("auth", "not_found")
+"""A bad key, no credit, or no such model: every later call would be refused too."""
 
 
 class OnbeatError(Exception):
@@ -35,6 +38,18 @@ class ModelError(OnbeatError):
     def __init__(self, message: str, kind: ModelErrorKind = "server") -> None:
         super().__init__(message)
         self.kind: ModelErrorKind = kind
+
+    @property
+    def permanent(self) -> bool:
+        """The model is refused whatever it is asked, until someone mends its name, key or account."""
+        return self.kind in PERMANENT_KINDS
+
+
+def model_error_kind(error: str) -> ModelErrorKind:
+    """The kind of a failed call, from the text that a trace keeps of it."""
+    kinds: dict[str, ModelErrorKind] = {kind: kind for kind in get_args(ModelErrorKind)}
+    named = re.search(rf"^({'|'.join(kinds)}):|failed \(({'|'.join(kinds)})\)", error)
+    return kinds[named[1] or named[2]] if named else "server"
 
 
 def require(module: str, extra: str) -> ModuleType:

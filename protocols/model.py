@@ -1,14 +1,22 @@
 """What a model is to the rest of onbeat: messages and tool schemas in, a reply out."""
 
+import base64
+import mimetypes
+import operator
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias, runtime_checkable
+from pathlib import Path
+from typing import Literal, Protocol, Self, TypeAlias, runtime_checkable
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, field_serializer, field_validator
 
 from .base import JsonObject, Record
+from .errors import InputError
 
 Effort: TypeAlias = Literal["minimal", "low", "medium", "high"]
+
+MAX_ATTACHMENT_BYTES = 20 * 2**20  # the most that the large providers all take in one request
 
 
 class Tool(Record):
@@ -29,6 +37,39 @@ class ToolCall(Record):
     """The arguments as the model wrote them, when they were not a JSON object."""
 
 
+class Attachment(Record):
+    """An image or a document. In JSON, and so in traces and journals, `data` is base64 text."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    data: bytes = Field(max_length=MAX_ATTACHMENT_BYTES, repr=False)
+    media_type: str
+    """Such as `image/png`, `application/pdf` or `text/csv`."""
+    name: str = ""
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        """The media type comes from the file's extension."""
+        file = Path(path)
+        try:
+            if file.stat().st_size > MAX_ATTACHMENT_BYTES:
+                raise InputError(f"{file}: an attachment can have at most {MAX_ATTACHMENT_BYTES >> 20} MB.")
+            data = file.read_bytes()
+        except OSError as error:
+            raise InputError(f"{file}: can't be attached: {error.strerror}.") from None
+        media_type, packing = mimetypes.guess_type(file.name)
+        return cls(data=data, media_type=(not packing and media_type) or "application/octet-stream", name=file.name)
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _decode(cls, data: object) -> object:
+        return base64.b64decode("".join(data.split()), validate=True) if isinstance(data, str) else data
+
+    @field_serializer("data", when_used="json")
+    def _encode(self, data: bytes) -> str:
+        return base64.b64encode(data).decode()
+
+
 class ChatMessage(Record):
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
@@ -36,6 +77,8 @@ class ChatMessage(Record):
     tool_call_id: str | None = None
     provider_data: JsonObject | None = None
     """What a provider needs back (thinking blocks, signatures), and whose it is. Only its model reads it."""
+    attachments: tuple[Attachment, ...] = Field(default=(), exclude_if=operator.not_)
+    """On a user message or a tool result. A model that can't take one is told what was left out."""
 
 
 class Usage(Record):
@@ -45,6 +88,8 @@ class Usage(Record):
     """The part of `input_tokens` that the provider read from its cache."""
     cost: float | None = None
     """US dollars; None when the price is unknown."""
+    estimated: bool = Field(default=False, exclude_if=operator.not_)
+    """The server reported no usage, so the tokens were counted from the length of the text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +118,8 @@ class ModelReply(Record):
     truncated: bool = False
     """The token cap cut the reply short."""
     provider_data: JsonObject | None = None
+    refusal: str | None = None
+    """Why the model declined, or a content filter stopped it. Such a reply has no text and no calls."""
 
 
 @runtime_checkable
