@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from .atomic import write_whole
 from .base import JsonObject, Record, to_json
 from .errors import InputError
 from .events import Action, CallStarted, Event
@@ -83,12 +84,7 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file whole or not at all."""
-        draft = Path(f"{os.fspath(path)}.{os.getpid()}.part")
-        try:
-            draft.write_bytes(self.to_bytes())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(Path(path), self.to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Trace":

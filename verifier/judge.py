@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Literal
 
 from pydantic import ValidationError, field_validator
 
+from ..protocols.atomic import write_whole
 from ..protocols.base import JsonObject, Record
 from ..protocols.clock import current_clock
 from ..protocols.errors import OnbeatError
@@ -109,21 +108,14 @@ class Judge:
         """Store an answer and return the one that stands: the first, if several workers asked at once."""
         if self._cache is None:
             return answer
+        path, content = self._cache / f"{key}.json", json.dumps({"version": CACHE_VERSION, **answer.model_dump()})
         try:
-            self._cache.mkdir(parents=True, exist_ok=True)
-            handle, draft = tempfile.mkstemp(suffix=".part", dir=self._cache)
             try:
-                with open(handle, "w", encoding="ascii") as file:
-                    json.dump({"version": CACHE_VERSION, **answer.model_dump()}, file)
-                try:
-                    os.link(draft, self._cache / f"{key}.json")
-                except OSError:  # someone was first, or the file is damaged, or this disk has no hard links
-                    if first := self._load(key):
-                        return first
-                    os.replace(draft, self._cache / f"{key}.json")
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(draft)
+                write_whole(path, content, overwrite=False)
+            except OSError:  # someone was first, or the file is damaged, or this disk has no hard links
+                if first := self._load(key):
+                    return first
+                write_whole(path, content)
         except OSError as error:
             log.warning("judge answer not cached", folder=str(self._cache), error=str(error))
         return answer

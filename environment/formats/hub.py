@@ -1,6 +1,5 @@
 """Fetches Gaia2's Parquet files from Hugging Face once, and finds them offline afterwards."""
 
-import os
 import re
 from contextlib import suppress
 from hashlib import sha256
@@ -9,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ...protocols.atomic import write_whole
 from ...protocols.base import Record
 from ...protocols.errors import InputError
 from .rows import assets_folder
@@ -63,9 +63,7 @@ def _listing(hub: Any, revision: str) -> _Listing:
             return listing
         raise
     listing = _Listing(revision=info.sha, files=tuple(sorted(file.rfilename for file in info.siblings or ())))
-    draft = path.with_suffix(f".{os.urandom(6).hex()}.part")
-    draft.write_text(listing.model_dump_json(), encoding="utf-8")
-    draft.replace(path)
+    write_whole(path, listing.model_dump_json())
     return listing
 
 

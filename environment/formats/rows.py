@@ -1,7 +1,6 @@
 """Files that hold a scenario in each row: Parquet and JSON Lines. A row is read only when it is needed."""
 
 import codecs
-import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any, cast
 
 import pydantic_core
 
+from ...protocols.atomic import drafting
 from ...protocols.base import Json, JsonObject
 from ...protocols.errors import InputError, require
 from ...protocols.files import read_text
@@ -123,18 +123,19 @@ def _read_index(arrow: Any, unpacked: Path) -> list[JsonObject]:
 def _unpack(arrow: Any, path: Path, unpacked: Path) -> None:
     parquet: Any = require("pyarrow.parquet", "gaia2")
     schema = arrow.schema({"id": arrow.string(), "tags": arrow.list_(arrow.string()), "data": arrow.binary()})
-    draft = unpacked.with_suffix(f".{os.urandom(6).hex()}.part")
     options = arrow.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     try:
-        with parquet.ParquetFile(path) as file, arrow.ipc.new_file(str(draft), schema, options=options) as writer:
+        with (
+            drafting(unpacked) as draft,
+            parquet.ParquetFile(path) as file,
+            arrow.ipc.new_file(str(draft), schema, options=options) as writer,
+        ):
             for name, data in _parquet_texts(file, path):
                 found, tags = peek(data)
                 writer.write_batch(arrow.record_batch([[found or name], [list(tags)], [data]], schema=schema))
-        draft.replace(unpacked)
     except (arrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{path}: can't unpack it as Parquet ({error}). Get a whole copy of the file.") from None
     finally:
-        draft.unlink(missing_ok=True)
         arrow.default_memory_pool().release_unused()
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import anyio
 
 from ...models.spec import ModelRef, ModelSpec, as_spec
+from ...protocols.atomic import write_whole
 from ...protocols.errors import InputError
 from ...protocols.trace import Trace
 from ...protocols.verdict import Verdict
@@ -19,7 +20,6 @@ from ...verifier.verifier import JUDGE_FAILED
 from ..episodes.judges import make_judge, user_cache
 from ..results.rows import RESULTS_FILE, Row, read_rows
 from ..results.store import JUDGE_CACHE, RUN_FILE, inside, locked, read_run, rewrite_rows
-from ..results.stored_scenarios import write_whole
 
 _AT_ONCE = 8
 _JUDGE_NOTE = {False: "judge: none", True: "judge: onbeat's prompts"}

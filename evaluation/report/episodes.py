@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from ...protocols.atomic import write_whole
 from ...protocols.base import JsonObject
 from ...protocols.errors import InputError
 from ...protocols.events import Sent
@@ -87,16 +88,6 @@ def _start_time(trace: Path, first_line: str) -> float:
         if "format" in header.model_fields_set and header.version <= TRACE_VERSION:
             return header.start_time
     return Trace.load(trace).header.start_time  # raises, and says what is wrong
-
-
-def write_whole(path: Path, text: str) -> None:
-    """A report that is interrupted leaves no half file for the next one to trust."""
-    draft = path.with_name(f"{path.name}.part")
-    try:
-        draft.write_text(text, encoding="utf-8", errors="replace", newline="")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _digest(*parts: object) -> str:

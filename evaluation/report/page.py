@@ -8,13 +8,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...protocols.atomic import write_whole
 from ...protocols.base import JsonObject
 from ...protocols.errors import InputError, OnbeatError
 from ..figures import table, wording
 from ..figures.flat import TABLES
 from ..figures.schema import OVERALL
 from .charts import chart_data
-from .episodes import Entry, TracePacker, entry_of_row, entry_of_trace, episode_index, write_whole
+from .episodes import Entry, TracePacker, entry_of_row, entry_of_trace, episode_index
 
 if TYPE_CHECKING:
     from ..results.results import Results

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import cast
 
 from ...environment.scenarios.scenario import Scenario
+from ...protocols.atomic import write_whole
 from ...protocols.base import Json, JsonObject
 from ...protocols.errors import InputError, OnbeatError
 from ...protocols.files import read_text
 from ...protocols.trace import Trace
 from .rows import RESULTS_FILE, Row, scan_rows
-from .stored_scenarios import SCENARIOS, pack_scenario, read_scenario, save_scenario, write_whole
+from .stored_scenarios import SCENARIOS, pack_scenario, read_scenario, save_scenario
 
 RUN_VERSION = 1
 RUN_FILE = "run.json"

@@ -5,7 +5,6 @@ App states are kept apart, compressed and named by their hash, because many scen
 
 import gzip
 import json
-import os
 import re
 import zlib
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...environment.scenarios.scenario import AppSetup, Forbidden, NoiseMaterial, Scenario, ScenarioEvent
+from ...protocols.atomic import write_whole
 from ...protocols.base import Json, JsonObject
 from ...protocols.errors import InputError
 from ...protocols.files import read_text
@@ -24,21 +24,6 @@ SCENARIOS = "scenarios"
 _STATES = "states"
 _MAX_BYTES = 256 * 2**20
 _PLAIN_FIELDS = ("id", "start_time", "duration", "seed", "tags", "family")
-
-
-def write_whole(path: Path, content: bytes, *, sync: bool = False) -> None:
-    """Write a file whole or not at all. With `sync`, that also holds across a power cut."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.{os.getpid()}.part")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def pack_scenario(scenario: Scenario) -> tuple[bytes, dict[str, bytes]]:
