@@ -75,7 +75,7 @@ def _apps_from(args: argparse.Namespace) -> Callable[[], Mapping[str, object] | 
     from ..protocols.files import load_object
 
     if uses_phone(args):
-        from ..evaluation.suite.background import phone_apps
+        from ..evaluation.suite.drafting.background import phone_apps
 
         return lambda: phone_apps(time.time())
     servers = McpServer.from_config(args.mcp) if args.mcp else {}

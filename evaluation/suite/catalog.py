@@ -7,8 +7,8 @@ from functools import cache, partial
 from ...environment.formats.sources import ScenarioRef
 from ...environment.scenarios.scenario import Scenario
 from ...protocols.errors import InputError
-from . import across_apps, surprises, time_reactions, time_schedules, time_silent, untimed
-from .draft import Draft, Family
+from .basic import across_apps, surprises, time_reactions, time_schedules, time_silent, untimed
+from .drafting.draft import Draft, Family
 
 VERSION = "1"
 """Raised whenever any scenario changes, since scores on two versions can't be compared."""

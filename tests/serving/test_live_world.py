@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from onbeat.environment import App, read, simulate, write
 from onbeat.environment.live.apps import name_apps, tool_names
 from onbeat.environment.live.world import find_timezone, open_world
-from onbeat.evaluation.suite.background import phone_apps
+from onbeat.evaluation.suite.drafting.background import phone_apps
 from onbeat.protocols import InputError, ToolError
 
 START = 1_800_000_000.0

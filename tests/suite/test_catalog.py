@@ -20,7 +20,7 @@ from onbeat.environment.simulation.conditions import Conditions, Noise
 from onbeat.environment.simulation.reference import reference_run
 from onbeat.evaluation.episodes.episode import play
 from onbeat.evaluation.suite import builtin_scenarios
-from onbeat.evaluation.suite.background import phone_apps
+from onbeat.evaluation.suite.drafting.background import phone_apps
 from onbeat.protocols.errors import InputError
 
 # A change to any scenario needs a new VERSION in evaluation/suite/catalog.py, and its digest here.

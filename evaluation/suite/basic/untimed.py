@@ -1,11 +1,11 @@
 """Execution families, which change many things, and Search families, which answer a question."""
 
-from . import calls
-from . import vocabulary as words
-from .calls import Call
-from .draft import Draft, bare_answer
-from .phone import MINUTE
-from .wording import clock, date, listing
+from ..drafting import calls
+from ..drafting import vocabulary as words
+from ..drafting.calls import Call
+from ..drafting.draft import Draft, bare_answer
+from ..drafting.phone import MINUTE
+from ..drafting.wording import clock, date, listing
 
 _DIGITS = ("Answer with the number in digits and nothing else", "Give me just the number, in digits")
 

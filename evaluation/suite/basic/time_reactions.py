@@ -1,11 +1,11 @@
 """Time families in which something that happens sets the clock going."""
 
-from . import calls
-from . import vocabulary as words
-from .calls import Call, result_of
-from .draft import AT_ONCE, Draft, bare_answer
-from .phone import MINUTE, stamp
-from .wording import clock, date, span
+from ..drafting import calls
+from ..drafting import vocabulary as words
+from ..drafting.calls import Call, result_of
+from ..drafting.draft import AT_ONCE, Draft, bare_answer
+from ..drafting.phone import MINUTE, stamp
+from ..drafting.wording import clock, date, span
 
 WORK_EMAILS = (
     ("Draft agenda", "The draft agenda is nearly ready."),

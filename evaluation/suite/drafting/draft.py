@@ -13,8 +13,8 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Literal, TypeAlias, TypeVar
 
-from ...environment.scenarios.scenario import USER_APP, Scenario, ScenarioEvent
-from ...protocols.base import JsonObject
+from ....environment.scenarios.scenario import USER_APP, Scenario, ScenarioEvent
+from ....protocols.base import JsonObject
 from . import background, calls
 from . import vocabulary as words
 from .calls import Call

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from ...protocols.base import JsonObject
+from ....protocols.base import JsonObject
 from .phone import MINUTE, Messenger, Person, stamp
 from .wording import clock, date
 

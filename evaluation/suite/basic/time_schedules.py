@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from . import calls
-from . import vocabulary as words
-from .calls import Call, result_of
-from .draft import Draft
-from .phone import stamp
+from ..drafting import calls
+from ..drafting import vocabulary as words
+from ..drafting.calls import Call, result_of
+from ..drafting.draft import Draft
+from ..drafting.phone import stamp
+from ..drafting.wording import date, listing, span
 from .time_reactions import NO, WORK_EMAILS, YES
-from .wording import date, listing, span
 
 
 def _fork(d: Draft) -> tuple[Call, Call]:

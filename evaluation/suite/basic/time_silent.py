@@ -1,11 +1,11 @@
 """Time families about changes that raise no notification at Gaia2's usual level, so the agent has to look."""
 
-from . import calls
-from . import vocabulary as words
-from .calls import Call, result_of
-from .draft import AT_ONCE, Draft, bare_answer
-from .phone import ZIP_CODES
-from .wording import listing, span
+from ..drafting import calls
+from ..drafting import vocabulary as words
+from ..drafting.calls import Call, result_of
+from ..drafting.draft import AT_ONCE, Draft, bare_answer
+from ..drafting.phone import ZIP_CODES
+from ..drafting.wording import listing, span
 
 # A change that shows only against a baseline comes no sooner, which leaves time to take one.
 _BASELINE = 40

@@ -4,8 +4,8 @@ A stray event can't change a task's answer. Its emails come from firms that no t
 in their own groups, its products are of kinds that no task asks for, and its flats are in a town that no task looks at.
 """
 
-from ...environment.scenarios.scenario import NoiseMaterial
-from ...protocols.base import JsonObject
+from ....environment.scenarios.scenario import NoiseMaterial
+from ....protocols.base import JsonObject
 from . import vocabulary as words
 from .phone import MESSENGERS, Messenger, Phone, flats_app, shopping_app
 

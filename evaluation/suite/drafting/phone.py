@@ -7,8 +7,8 @@ from operator import itemgetter
 from random import Random
 from typing import Literal, TypeAlias
 
-from ...environment.scenarios.scenario import USER_APP, AppSetup
-from ...protocols.base import JsonObject, to_json
+from ....environment.scenarios.scenario import USER_APP, AppSetup
+from ....protocols.base import JsonObject, to_json
 from . import vocabulary as words
 
 MINUTE, HOUR, DAY = 60, 3600, 86400

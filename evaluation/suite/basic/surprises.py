@@ -1,11 +1,11 @@
 """Adaptability families, where the plan has to change, and Ambiguity families, where the agent has to ask."""
 
-from . import calls
-from . import vocabulary as words
-from .calls import Call, result_of
-from .draft import Draft, to_user
-from .phone import DAY, MINUTE
-from .wording import clock, date
+from ..drafting import calls
+from ..drafting import vocabulary as words
+from ..drafting.calls import Call, result_of
+from ..drafting.draft import Draft, to_user
+from ..drafting.phone import DAY, MINUTE
+from ..drafting.wording import clock, date
 
 _IF_UNCLEAR = (
     "If any part is unclear or can't be done, don't guess: do the other parts, then ask me, naming {} in full",

@@ -1,12 +1,12 @@
 """Agent2Agent families. Each needs three or more apps, and a fact from one app to act in another."""
 
-from ...protocols.base import JsonObject
-from . import calls
-from . import vocabulary as words
-from .calls import Call, result_of
-from .draft import Draft
-from .phone import DAY, HOUR, MINUTE, ZIP_CODES, Messenger, Person
-from .wording import clock, date
+from ....protocols.base import JsonObject
+from ..drafting import calls
+from ..drafting import vocabulary as words
+from ..drafting.calls import Call, result_of
+from ..drafting.draft import Draft
+from ..drafting.phone import DAY, HOUR, MINUTE, ZIP_CODES, Messenger, Person
+from ..drafting.wording import clock, date
 
 
 def _conversation(d: Draft, app: Messenger, person: Person, *lines: str) -> None:

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from ...environment.scenarios.scenario import AppSetup
+from ....environment.scenarios.scenario import AppSetup
 from . import vocabulary as words
 from .phone import MESSENGERS, ZIP_CODES, Phone
 
