@@ -70,6 +70,8 @@ def _draw(scenario: "Scenario") -> None:
         _print(line)
     for event in scenario.background:
         _print(f"background: {event.app}.{event.function}")
+    for person in scenario.people:
+        _print(f"answers after {person.delay:g} s: {person.name}, about {'; '.join(person.knows)}")
     for rule in scenario.forbidden:
         _print(f"forbidden: {rule.app}.{rule.function} {rule.args or ''}".rstrip())
     for check in scenario.final:

@@ -119,6 +119,14 @@ def run_are(python, sequences, folder):
     return json.loads((folder / "answer.json").read_text(encoding="utf-8"))
 
 
+def without_sender_names(value):
+    if isinstance(value, list):
+        return [without_sender_names(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {key: without_sender_names(item) for key, item in value.items() if key != "sender_name"}
+
+
 def without_attachment_content(value):
     if isinstance(value, list):
         return [without_attachment_content(item) for item in value]
@@ -132,7 +140,7 @@ def comparable(function, outcome, *, from_are):
     """An outcome without the differences that are meant."""
     if "error" in outcome:
         return "an error"
-    result = outcome["result"]
+    result = without_sender_names(outcome["result"])
     if from_are:
         result = without_attachment_content(result)
         if function == "list_emails":

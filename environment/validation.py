@@ -30,7 +30,7 @@ def check_structure(scenario: Scenario) -> EventGraph:
         if (name := next((name for name in rule.args if name not in known), None)) is not None:
             raise scenario.error(f"forbidden.{number}: unknown argument '{name}'. {suggest(name, known)}")
     if scenario.background:
-        EventGraph(replace(scenario, events=scenario.background, background=()))
+        EventGraph(replace(scenario, events=(*scenario.events, *scenario.background), background=()))
     return graph
 
 

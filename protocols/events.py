@@ -31,6 +31,8 @@ class Action(Record):
     result: Json = None
     """Left out for reads, whose results are already in the next prompt."""
     error: str | None = None
+    asked: tuple[str, ...] | None = None
+    """The people of the scenario who took this write as a question, and answer it."""
 
 
 class Sent(Record):

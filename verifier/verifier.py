@@ -14,6 +14,7 @@ from .arguments import CheckFault, answer_key, python_check
 from .findings import Findings, Problem, examine, unreached
 from .judge import Judge
 from .matching import Hearing, Places, Turn
+from .questions import readings
 from .reference import Reference, Step, ends_turn
 
 JUDGE_FAILED = "The judge failed"
@@ -39,10 +40,9 @@ class Verifier:
 
     async def gate(self, turn: int, log: Sequence[Action]) -> dict[str, str] | None:
         """A `TurnGate`. Only a definite failure stops the episode, so one that a judge can still pass is played out."""
-        kept = self._kept(log)
-        spans = [span for span in _spans(kept) if span and ends_turn(kept[span[-1]])][: self.reference.turns]
+        ended = min(sum(ends_turn(action) and not action.asked for action in self._kept(log)), self.reference.turns)
         try:
-            turns = await self._examine(log, kept, spans, Hearing(self._judge))
+            turns = await self._examine_best_reading(log, ended, Hearing(self._judge))
         except CheckFault:
             return None
         if self._forbidden(log) or any(findings.problems for findings in turns):
@@ -51,12 +51,12 @@ class Verifier:
         return {found.id: found.action for findings in turns for found in findings.expectations if found.action}
 
     async def verdict(self, actions: Sequence[Action], failed_checks: Sequence[str] = ()) -> Verdict:
-        reference, hearing, kept = self.reference, Hearing(self._judge), self._kept(actions)
+        reference, hearing = self.reference, Hearing(self._judge)
         if not (reference.judged_by_outcome or any(step.kind == "expected" for step in reference.steps)):
             return Verdict(outcome="undecided", reason="The scenario has no expected writes and no checks.")
         played = reference.turns if self._stopped_after is None else self._stopped_after + 1
         try:
-            turns = await self._examine(actions, kept, list(_spans(kept))[:played], hearing)
+            turns = await self._examine_best_reading(actions, played, hearing)
         except CheckFault as fault:
             return Verdict(outcome="error", reason=f"The scenario is at fault: {fault}.")
         expectations = [found for findings in turns for found in findings.expectations]
@@ -104,6 +104,15 @@ class Verifier:
             )
         )
         return sorted(kept, key=lambda action: action.time)
+
+    async def _examine_best_reading(self, actions: Sequence[Action], turns: int, hearing: Hearing) -> list[Findings]:
+        """The first turns' findings, with whichever questions counted as expected writes leaves no problem."""
+        tried: list[list[Findings]] = []
+        for kept in readings(self.reference, self._kept(actions)):
+            tried.append(await self._examine(actions, kept, list(_spans(kept))[:turns], hearing))
+            if not any(findings.problems for findings in tried[-1]):
+                return tried[-1]
+        return tried[0]
 
     async def _examine(
         self, actions: Sequence[Action], kept: Sequence[Action], spans: Sequence[range], hearing: Hearing

@@ -171,7 +171,7 @@ class Messaging(AppWithAttachments):
             "conversation_id": conversation_id,
             "conversation_title": conversation["title"],
         }
-        return {"messages": [*map(_shown, messages[offset:end])], "metadata": metadata}
+        return {"messages": [*map(self._shown, messages[offset:end])], "metadata": metadata}
 
     @read
     def search(self, query: str, min_date: str | None = None, max_date: str | None = None) -> list[str]:
@@ -324,11 +324,17 @@ class Messaging(AppWithAttachments):
         return [
             {
                 **each,
-                "messages": [*map(_shown, _newest_first(each["messages"])[shown])],
+                "messages": [*map(self._shown, _newest_first(each["messages"])[shown])],
                 "title": each["title"] or ", ".join(each["participant_ids"]),
             }
             for each in conversations[offset : offset + limit]
         ]
+
+    def _shown(self, message: Message) -> JsonObject:
+        shown: JsonObject = {key: value for key, value in message.items() if key != "attachment"}
+        if name := self.state["id_to_name"].get(message["sender_id"]):
+            shown["sender_name"] = name
+        return shown
 
     def _matching(self, matches: Callable[[str], bool], min_date: str | None, max_date: str | None) -> list[str]:
         in_period = _sent_between(min_date, max_date)
@@ -354,7 +360,3 @@ def _sent_between(min_date: str | None, max_date: str | None) -> Callable[[Messa
 
 def _newest_first(messages: Iterable[Message]) -> list[Message]:
     return sorted(messages, key=lambda message: message["timestamp"], reverse=True)
-
-
-def _shown(message: Message) -> JsonObject:
-    return {key: value for key, value in message.items() if key != "attachment"}

@@ -11,12 +11,13 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from ...protocols.base import Json, JsonObject, to_json
 from ...protocols.durations import parse_duration
 from ...protocols.errors import InputError, ToolError
+from ...protocols.model import Model
 from ..app import Operation, operations
 from ..apps import app_class
 from ..phone import suggest
 from ..scenarios.graph import graph_of
 from ..scenarios.placeholders import placeholder
-from ..scenarios.scenario import USER_APP, AppSetup, Forbidden, Scenario, ScenarioEvent, StateCheck
+from ..scenarios.scenario import USER_APP, AppSetup, Forbidden, Person, Scenario, ScenarioEvent, StateCheck
 from ..signatures import to_plain
 from ..validation import validate
 from .checks import ReadCheck, argument_check, example_for
@@ -54,6 +55,7 @@ class ScenarioBuilder:
         self._background: list[ScenarioEvent] = []
         self._forbidden: list[Forbidden] = []
         self._final: list[StateCheck] = []
+        self._people: dict[str, Person] = {}
         self._last_reply: tuple[str, ...] = ()
         self._last_trigger: ScenarioEvent | None = None
         self._loose_ends: dict[str, None] = {}  # this turn's steps that no other follows
@@ -63,6 +65,32 @@ class ScenarioBuilder:
         if name in self._apps:
             raise InputError(f"the app '{name}' is already there. Add each app once, before the steps that use it.")
         self._apps[name] = app_setup(name, kind or name, dict(state or {}), self._base.start_time)
+
+    def person(
+        self,
+        name: str,
+        knows: Mapping[str, str],
+        *,
+        addresses: str | Sequence[str] = (),
+        delay: Duration = 10,
+        questions: int = 3,
+        model: str | Model | None = None,
+    ) -> None:
+        """Add someone who answers when asked: `"user"`, or a colleague with their email addresses and chat ids.
+
+        `knows` maps the words of a question to its answer, as in `{"room, where": "We meet in room 4."}`.
+        """
+        known = (addresses,) if isinstance(addresses, str) else tuple(addresses)
+        person = Person(name.strip(), dict(knows), known, parse_duration(delay), questions, model)
+        if not person.name or person.name in self._people:
+            raise InputError(f"'{name:.80}' is empty or already there. Give each person a name of their own.")
+        if person.is_user == bool(known):
+            raise InputError("give a colleague's email addresses or chat ids as `addresses`, and none for the user.")
+        if taken := {each for other in self._people.values() for each in other.addresses}.intersection(known):
+            raise InputError(f"the address {min(taken)} is someone else's. Give each person their own.")
+        if questions < 1:
+            raise InputError("`questions` is how many they answer. Make it 1 or more.")
+        self._people[person.name] = person
 
     def user(
         self,
@@ -199,6 +227,7 @@ class ScenarioBuilder:
             background=tuple(self._background),
             forbidden=tuple(self._forbidden),
             final=tuple(self._final),
+            people=tuple(self._people.values()),
             source=source,
         )
         _check_script(validate(scenario))

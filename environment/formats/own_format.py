@@ -37,6 +37,7 @@ class _File(_Part):
     family: str | None = None
     seed: int | None = None
     apps: JsonObject | list[str] | None = None
+    people: dict[str, JsonObject] | None = None
     events: list[JsonObject] = Field(max_length=MAX_EVENTS)
     forbidden: list[JsonObject | str] | None = None
     final: list[JsonObject] | None = None
@@ -45,6 +46,14 @@ class _File(_Part):
 class _App(_Part):
     kind: str | None = Field(None, alias="class")
     state: JsonObject | None = None
+
+
+class _Person(_Part):
+    knows: dict[str, str]
+    addresses: _Names | None = None
+    delay: Seconds | None = None
+    questions: int | None = None
+    model: str | None = None
 
 
 class _Step(_Part):
@@ -120,6 +129,9 @@ def from_own_format(data: Json, source: str, folder: Path) -> Scenario:
     for name, entry in apps.items():
         with _at(f"{source}, apps.{name}"):
             _add_app(builder, name, entry, folder)
+    for name, entry in (file.people or {}).items():
+        with _at(f"{source}, people.{name}"):
+            builder.person(name, **_Person.model_validate(entry).model_dump(exclude_none=True))
     for number, step in enumerate(file.events, start=1):
         with _at(f"{source}, step {number} of events"):
             _add_step(builder, step, folder)

@@ -80,7 +80,7 @@ def _index(scenario: Scenario) -> dict[str, ScenarioEvent]:
         raise scenario.error(f"{count:,} events are more than the limit of {MAX_EVENTS:,}. Split the scenario.")
     taken: set[str] = set()
     for group in scenario.events, scenario.background:
-        ids = {event.id for event in group}
+        ids = taken | {event.id for event in group}
         for event in group:
             if event.id in taken:
                 raise scenario.error("two events have this id. Rename one.", event)
@@ -88,8 +88,11 @@ def _index(scenario: Scenario) -> dict[str, ScenarioEvent]:
             if not 0 <= event.delay <= MAX_SECONDS or (event.at is not None and not 0 <= event.at < math.inf):
                 raise scenario.error("its time must lie between 0 and ten years.", event)
             if (missing := next((key for key in event.after if key not in ids), None)) is not None:
-                kind = "event" if group is scenario.events else "background event"
-                raise scenario.error(f"its parent '{missing}' is missing. Name the id of another {kind}.", event)
+                if any(each.id == missing for each in scenario.background):
+                    raise scenario.error(
+                        f"it follows the background event '{missing}'. Make both the same kind.", event
+                    )
+                raise scenario.error(f"its parent '{missing}' is missing. Name the id of another event.", event)
     return {event.id: event for event in scenario.events}
 
 

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from ...protocols.base import JsonObject
 from ...protocols.errors import InputError
+from ...protocols.messages import USER
+from ...protocols.model import Model
 
 USER_APP = "AgentUserInterface"
 SYSTEM_APP = "SystemApp"
@@ -74,6 +76,24 @@ class StateCheck:
 
 
 @dataclass(frozen=True)
+class Person:
+    """The user or a colleague, who answers when an agent asks."""
+
+    name: str
+    knows: Mapping[str, str]
+    """What they say, under the words that a question about it would use, with commas between those."""
+    addresses: tuple[str, ...]
+    delay: float
+    questions: int
+    """How many they answer. A further one is an ordinary write."""
+    model: str | Model | None
+
+    @property
+    def is_user(self) -> bool:
+        return self.name == USER
+
+
+@dataclass(frozen=True)
 class NoiseMaterial:
     tool_names: Mapping[str, str] = field(default_factory=dict[str, str])
     tool_descriptions: Mapping[str, str] = field(default_factory=dict[str, str])
@@ -97,7 +117,8 @@ class Scenario:
     source: str = ""
     """Where it came from, for error messages."""
     background: tuple[ScenarioEvent, ...] = ()
-    """Changes in the world that no verdict waits for. Their parents are among themselves."""
+    """Changes in the world that no verdict waits for. Their parents may be any events."""
+    people: tuple[Person, ...] = ()
 
     def error(self, problem: str, event: ScenarioEvent | None = None) -> InputError:
         """An error that names the file and the event."""

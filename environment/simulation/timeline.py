@@ -44,6 +44,11 @@ class Timeline:
         due, key = heapq.heappop(self._heap)
         return due, self._events[key]
 
+    def add(self, event: ScenarioEvent, now: float) -> None:
+        """An event that the script doesn't hold, due its delay from now."""
+        self._events[event.id] = event
+        self._schedule(event, now)
+
     def happened(self, key: str, time: float) -> None:
         for child in self._children.pop(key, ()):
             self._parents_left[child.id] -= 1

@@ -27,6 +27,7 @@ from .inbox import Inbox
 from .noise import stray_events
 from .notifications import notice_for
 from .offer import Offer
+from .people import Connect, People
 from .reference import failed_checks
 from .timeline import Timeline
 
@@ -48,8 +49,9 @@ class Simulation:
         seed: int = 0,
         gate: TurnGate | None = None,
         on_event: Callable[[Event], None] | None = None,
+        connect: Connect | None = None,
     ) -> None:
-        """Without a `gate`, each message to the user opens the next turn."""
+        """Without a `gate`, each message to the user opens the next turn. `connect` gives the people their models."""
         self.events: list[Event] = []
         self.end_reason: EndReason | None = None
         self._scenario = scenario
@@ -67,6 +69,8 @@ class Simulation:
         files = FileContent(self._conditions.files)
         files.prefetch(scenario.apps)
         self._phone = Phone(scenario, lambda: self._time, files)
+        self._people = People(scenario.people, self._phone, connect, self._record)
+        self._answer_ids: set[str] = set()
         self._time = scenario.start_time  # of the latest action
         self._log: list[Action] = []
         self._by_id: dict[str, Action] = {}
@@ -93,7 +97,7 @@ class Simulation:
     def close(self) -> None:
         """Let go of the apps and the scenario."""
         self._phone.close()
-        del self._phone, self._scenario
+        del self._phone, self._scenario, self._people
 
     async def run(self, agent: Callable[[World], Awaitable[object]]) -> None:
         """Run until the last turn's message, the duration, a refused gate or the agent's return."""
@@ -188,7 +192,8 @@ class Simulation:
 
     def _happen(self, event: ScenarioEvent) -> None:
         operation = self._phone.operations(event.app)[event.function]
-        args, result, error = resolve(event.args, self._timeline.results), None, None
+        is_answer = event.id in self._answer_ids  # whose text is never a placeholder
+        args, result, error = event.args if is_answer else resolve(event.args, self._timeline.results), None, None
         try:
             args = operation.bind(args)
             result = self._timeline.results[event.id] = self._invoke(event.app, operation, args)
@@ -230,6 +235,7 @@ class Simulation:
             result = None if tool == _WAIT else self._invoke(app, operation, args)
         except ToolError as error:
             failure = error
+        asked = await self._ask_people(app, operation.name, args, result) if operation.writes and not failure else ()
         action = Action(
             time=self._time,
             id=next(self._ids),
@@ -241,17 +247,30 @@ class Simulation:
             writes=operation.writes,
             result=to_plain(result) if operation.writes else None,
             error=None if failure is None else str(failure),
+            asked=asked or None,
         )
         self._add(action)
         if failure:
             raise failure
         if tool == _WAIT:
             return await self._inbox.wait(args.get("timeout") or 0)
-        if tool == SEND_TO_USER:
-            await self._end_turn()
-        elif operation.writes:
+        if tool != SEND_TO_USER and operation.writes:
             self._after_write(action)
+        elif tool == SEND_TO_USER and not asked:
+            await self._end_turn()
         return result
+
+    async def _ask_people(self, app: str, function: str, args: JsonObject, result: Json) -> tuple[str, ...]:
+        if not self._scenario.people:
+            return ()
+        answers: dict[str, ScenarioEvent] = {}
+        with anyio.CancelScope(shield=True):  # the write is made, so it must reach the log
+            answers = await self._people.answers_to(app, function, args, result)
+        for answer in answers.values():
+            self._answer_ids.add(answer.id)
+            self._timeline.add(answer, self._clock.now())
+            self._wake()
+        return tuple(answers)
 
     def _start_call(self) -> None:
         self._catch_up()

@@ -14,7 +14,7 @@ from ...environment.scenarios.scenario import Scenario
 from ...environment.simulation.clock import SimulationStopped, simulate
 from ...environment.simulation.conditions import Conditions
 from ...environment.simulation.world import Simulation
-from ...models import connect
+from ...models import connect, with_latency
 from ...models.spec import ModelSpec, Resolver
 from ...protocols.base import JsonObject
 from ...protocols.errors import ModelError, ToolError, describe_crash
@@ -141,8 +141,9 @@ class Stage:
         self._oracle = OracleTeam(episode.scenario) if isinstance(episode.player, str) else None
         self.stopped = False
         self.unhandled: str | None = None
+        self._is_replay = resolve is not None
         self.simulation = Simulation(
-            episode.scenario, conditions=episode.conditions, seed=episode.seed, gate=gate, on_event=self._observe
+            episode.scenario, episode.conditions, episode.seed, gate, self._observe, self._connect_person
         )
 
     def perform(self, timeout: float | None, stop: Callable[[], str | None]) -> list[Event]:
@@ -192,6 +193,13 @@ class Stage:
 
     def _connect(self, spec: ModelSpec) -> Model:
         return self._rehearsal.model(spec) if is_rehearsal(spec) else connect(spec)
+
+    def _connect_person(self, model: str | Model) -> Model:
+        """A person's delay is the scenario's, so their model's own time doesn't count."""
+        if not isinstance(model, str) and not self._is_replay:
+            return with_latency(model, "0s")
+        spec = ModelSpec(name=model if isinstance(model, str) else model.name, latency="0s")
+        return self._resolve(spec) if self._is_replay else connect(spec)
 
     @cached_property
     def _rehearsal(self) -> Rehearsal:

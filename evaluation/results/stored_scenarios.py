@@ -13,7 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, cast
 
-from ...environment.scenarios.scenario import AppSetup, Forbidden, NoiseMaterial, Scenario, ScenarioEvent
+from ...environment.scenarios.scenario import AppSetup, Forbidden, NoiseMaterial, Person, Scenario, ScenarioEvent
 from ...protocols.atomic import write_whole
 from ...protocols.base import Json, JsonObject
 from ...protocols.errors import InputError
@@ -51,6 +51,10 @@ def pack_scenario(scenario: Scenario) -> tuple[bytes, dict[str, bytes]]:
         "custom_apps": [setup.name for setup in scenario.apps if not isinstance(setup.kind, str)],
         "final": [check.description for check in scenario.final],
     }
+    if scenario.people:  # only then, so that a scenario without people keeps its hash
+        document["people"] = [
+            _fields_of(person) | {"model": getattr(person.model, "name", person.model)} for person in scenario.people
+        ]
     return json.dumps(document, default=_as_data, separators=(",", ":")).encode(), states
 
 
@@ -63,7 +67,7 @@ def _as_data(value: Any) -> Json:
     return {"python": getattr(value, "__qualname__", type(value).__qualname__)} if callable(value) else str(value)
 
 
-def _fields_of(item: ScenarioEvent | Forbidden) -> JsonObject:
+def _fields_of(item: ScenarioEvent | Forbidden | Person) -> JsonObject:
     return {field.name: getattr(item, field.name) for field in fields(item)}
 
 
@@ -117,6 +121,9 @@ def _unpack(document: JsonObject, path: Path) -> Scenario:
         background=tuple(map(event, document["background"])),
         forbidden=tuple(Forbidden(**rule) for rule in document["forbidden"]),
         noise=NoiseMaterial(noise["tool_names"], noise["tool_descriptions"], tuple(map(app, noise["apps"]))),
+        people=tuple(
+            replace(Person(**each), addresses=tuple(each["addresses"])) for each in document.get("people", ())
+        ),
         source=str(path),
     )
 

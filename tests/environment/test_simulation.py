@@ -7,7 +7,8 @@ import anyio
 import pytest
 from worlds import START, actions, desk, notices, offered, run, two_turns
 
-from onbeat.environment import ScenarioBuilder, read, simulation, write
+from onbeat.environment import ScenarioBuilder, read, write
+from onbeat.environment.simulation import world as simulation
 from onbeat.protocols import Action, Fault, OnbeatError, Sent, ToolError
 
 WAIT = "SystemApp__wait_for_notification"
