@@ -1,12 +1,22 @@
 """`onbeat replay`: play a recorded episode again."""
 
+from __future__ import annotations
+
 import argparse
+from typing import TYPE_CHECKING
 
 from .terminal import plain
+
+if TYPE_CHECKING:
+    from ..evaluation.episodes.entrants import Player
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 if the episode goes as recorded, 1 if it diverges, 2 for bad input."
+    add_recording_arguments(parser)
+
+
+def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("trace", metavar="TRACE", help="a file under a results folder's traces/")
     parser.add_argument(
         "--team",
@@ -16,14 +26,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scenario", metavar="SCENARIO", help="the scenario (default: the results folder's copy)")
 
 
+def team_from(args: argparse.Namespace) -> Player | None:
+    from ..teams import PRESETS, load_team
+
+    return args.team if args.team in (None, *PRESETS, "oracle") else load_team(args.team)
+
+
 def run(args: argparse.Namespace) -> int:
     from ..evaluation.analysis.replaying import replay
     from ..evaluation.results.metrics import calls_of
-    from ..teams import PRESETS, load_team
 
-    team: str | None = args.team
-    is_file = team is not None and team not in (*PRESETS, "oracle")
-    replayed = replay(args.trace, load_team(str(team)) if is_file else team, args.scenario)
+    replayed = replay(args.trace, team_from(args), args.scenario)
     if replayed.divergence:
         print(plain(f"The replay diverges from the trace.\n  {replayed.divergence}"))
         return 1

@@ -12,20 +12,24 @@ from pydantic import ValidationError
 from ...environment.formats.sources import Source
 from ...environment.scenarios.scenario import Scenario
 from ...environment.simulation.conditions import Conditions
+from ...models.latency import Latency, parse_latency
 from ...models.replay import Divergence, Replay
+from ...models.spec import ModelSpec
 from ...protocols.base import Json, JsonObject, to_json
 from ...protocols.errors import InputError
 from ...protocols.events import Action, Event, Fault
+from ...protocols.model import Model
 from ...protocols.trace import Trace
 from ...teams import PRESETS, Team, preset
 from ..episodes.entrants import Player, enter, main_models, with_named_models
 from ..episodes.episode import Episode, Stage
 from ..episodes.oracle import ORACLE
+from ..results.metrics import calls_of
 from ..results.store import inside
 from ..results.stored_scenarios import read_scenario
 from ..sweeps.plan import find_scenarios
 
-_SAME_MOMENT = 1.0  # under measured latency, the recorded clock also ran while onbeat itself worked
+SAME_MOMENT = 1.0  # under measured latency, the recorded clock also ran while onbeat itself worked
 _TIMEOUT = 600.0
 
 
@@ -37,36 +41,87 @@ class Replayed:
     """Where it first differed from the recording."""
 
 
+@dataclass(frozen=True)
+class Recording:
+    """A trace, with all that is needed to play its episode again."""
+
+    trace: Trace
+    episode: Episode
+    """Its team names every model, so that one resolver stands in for them all."""
+    models: dict[str, ModelSpec | Model]
+    """The team's models by role, as they were given."""
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], team: Player | None, scenario: Source | None) -> "Recording":
+        trace = Trace.load(path)
+        header, settings = trace.header, trace.header.settings
+        if "fork" in settings:
+            raise InputError(
+                f"{path}: this is a fork, whose team changed on the way. Give the trace that it came from."
+            )
+        try:
+            conditions, _ = Conditions.model_validate(settings["conditions"]), list(settings["gates"])
+        except (KeyError, TypeError, ValidationError):
+            raise InputError(f"{path}: only an episode of `onbeat run` or `onbeat compare` can be replayed.") from None
+        if team is None:
+            player = _recorded_team(path, settings)
+        elif isinstance(team, str) and team in PRESETS:
+            player = _reshaped(path, _recorded_team(path, settings), team)
+        else:
+            player = enter(team).player
+        models = player.models() if isinstance(player, Team) else {}
+        player = with_named_models(player) if isinstance(player, Team) else player
+        played = _recorded_scenario(Path(path), settings) if scenario is None else _find(scenario, header.scenario_id)
+        return cls(trace, Episode(played, player, conditions, header.seed, header.team, header.run, settings), models)
+
+
 def replay(path: str | os.PathLike[str], team: Player | None = None, scenario: Source | None = None) -> Replayed:
     """Play a trace file's episode with no model or judge. By default, with the team and scenario that it records."""
-    recorded = Trace.load(path)
-    header, settings = recorded.header, recorded.header.settings
-    try:
-        conditions, gates = Conditions.model_validate(settings["conditions"]), iter(list(settings["gates"]))
-    except (KeyError, TypeError, ValidationError):
-        raise InputError(f"{path}: only an episode of `onbeat run` or `onbeat compare` can be replayed.") from None
-    if team is None:
-        player = _recorded_team(path, settings)
-    elif isinstance(team, str) and team in PRESETS:
-        player = _reshaped(path, _recorded_team(path, settings), team)
-    else:
-        player = enter(team).player
-    player = with_named_models(player) if isinstance(player, Team) else player
-    played = _recorded_scenario(Path(path), settings) if scenario is None else _find(scenario, header.scenario_id)
+    recording = Recording.load(path, team, scenario)
+    recorded = recording.trace
+    gates = iter(recorded.header.settings["gates"])
 
     async def gate(turn: int, log: Sequence[Action]) -> dict[str, str] | None:
         return next(gates, None)
 
     models = Replay(recorded)
-    stage = Stage(Episode(played, player, conditions, header.seed), gate, resolve=models.resolve)
+    stage = Stage(recording.episode, gate, resolve=models.resolve)
     events = stage.perform(_TIMEOUT, lambda: models.divergence and "it diverged")
     divergence = str(models.divergence) if models.divergence else _first_difference(recorded, events)
-    if divergence is None and isinstance(player, Team):
+    if divergence is None and isinstance(recording.episode.player, Team):
         try:
             models.assert_done()
         except Divergence as error:
             divergence = str(error)
-    return Replayed(Trace(header, events, None if divergence else recorded.verdict), divergence)
+    divergence = divergence or (None if team is None else _changed_latency(recording))
+    return Replayed(Trace(recorded.header, events, None if divergence else recorded.verdict), divergence)
+
+
+def _changed_latency(recording: Recording) -> str | None:
+    """A replayed call takes as long as it took, so a team with another latency would seem to act alike."""
+    settings, calls = recording.trace.header.settings, calls_of(recording.trace)
+    team = settings.get("team")
+    before = Team.from_dict(team).models() if team and not _names_code(team) else {}
+    for role, model in recording.models.items():
+        replies = [(call, reply) for call in calls if call.started.model == model.name and (reply := call.ended.reply)]
+        if not replies:
+            continue
+        mode = getattr(model, "latency", None)
+        latency = mode if isinstance(mode, Latency) else parse_latency(mode)
+        if isinstance(model, ModelSpec) and isinstance(then := before.get(role), ModelSpec):
+            if parse_latency(then.latency) == latency:
+                continue
+            change = f"was {then.latency or 'measured'} and is now {model.latency or 'measured'}"
+        else:  # the trace has no setting to compare with, so its calls must show the latency
+            if latency is None or "sigma=" in model.name:
+                continue
+            if any(abs(call.seconds - latency.of(reply.usage.output_tokens)) < 0.01 for call, reply in replies):
+                continue
+            call, reply = replies[0]
+            change = f"was {call.seconds:.1f} s in call {call.started.id}, and is now "
+            change += f"{latency.of(reply.usage.output_tokens):.1f} s"
+        return f"the latency of {role} ({model.name}) {change}. To see what that changes, use onbeat fork"
+    return None
 
 
 def _recorded_team(path: object, settings: JsonObject) -> Player:
@@ -122,7 +177,7 @@ def _first_difference(recorded: Trace, events: Sequence[Event]) -> str | None:
     actions = [event for event in events if isinstance(event, Action)]
     faults = [event for event in events if isinstance(event, Fault) and event.kind == "crash"]
     for number, (then, now) in enumerate(zip_longest(recorded.actions, actions), start=1):
-        if not (then and now and essence(then) == essence(now) and abs(then.time - now.time) <= _SAME_MOMENT):
+        if not (then and now and essence(then) == essence(now) and abs(then.time - now.time) <= SAME_MOMENT):
             crash = f". It crashed: {faults[0].detail}" if faults and not now else ""
             return f"action {number} was {show(then)}, and is now {show(now)}{crash}"
     return None

@@ -3,28 +3,24 @@
 import gzip
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from hashlib import sha256
 from pathlib import Path
 
 from ...environment.scenarios.scenario import Scenario
 from ...protocols.base import Json, JsonObject
 from ...protocols.errors import InputError
 from ...protocols.trace import Trace
-from ..results.rows import RESULTS_FILE, Row, read_rows
+from ..results.rows import Row, read_rows
 from ..results.store import RUN_FILE, inside, read_run, stored_scenario
 from .are_trace import for_are, full_trace, lite_trace
+from .folders import ExportFolder, digest, rows_to_export, slug
 from .statistics import STANDARD, Run, by_group, grouped, leaderboard_statistics
 from .summary import dataset_card, labels_for, summary
 
-_MANIFEST = ".onbeat-export"
-_MANIFEST_HEAD = "onbeat export, version 1"
-_DATASET = "leaderboard"
+DATASET = "leaderboard"
 _SUFFIXES = {STANDARD: "", "agent2agent": "_a2a", "noise": "_noise", "agent2agent_noise": "_a2a_noise"}
 
 
@@ -43,76 +39,33 @@ class Export:
     """Why an episode's trace is left out. Its score still counts."""
 
 
-def export(results: str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> list[Export]:
+def export(
+    results: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, team: str | None = None
+) -> list[Export]:
     """Export each team of a results folder: into `out` if there is one team, else into a folder each inside it."""
-    results = Path(results).parent if Path(results).name == RESULTS_FILE else Path(results)
-    rows = read_rows(results)
-    if not rows:
-        raise InputError(f"{results}: it holds no episode yet, so there is nothing to export.")
+    results, rows = rows_to_export(results, team)
     planned = read_run(results).get("episodes") if (results / RUN_FILE).exists() else None
-    unplayed = max(0, planned - len(rows)) if isinstance(planned, int) else 0
-    target = _Target(results / "export" if out is None else Path(out))
+    unplayed = max(0, planned - len(read_rows(results))) if isinstance(planned, int) else 0
+    target = ExportFolder(results / "export" if out is None else Path(out))
     mixed = len({row.model_written for row in rows}) > 1
     teams = grouped((_filed(row, mixed) for row in rows), lambda run: run.row.team)
     exports: list[Export] = []
-    for team, runs in teams.items():
-        folder = target.root / (f"{_slug(team)}_{_digest(team)}" if len(teams) > 1 else "")
-        exports.append(Export(team, folder, len(runs), labels_for([run.row for run in runs], unplayed)))
+    for name, runs in teams.items():
+        folder = target.root / (f"{slug(name)}_{digest(name)}" if len(teams) > 1 else "")
+        exports.append(Export(name, folder, len(runs), labels_for([run.row for run in runs], unplayed)))
         _TeamWriter(results, target, exports[-1], runs).write()
     return exports
 
 
 def _filed(row: Row, mixed: bool) -> Run:
     phase = "_".join(name for name, on in (("agent2agent", row.a2a), ("noise", row.noise)) if on) or STANDARD
-    config = _slug(row.split.rpartition(":")[2] or "custom")
+    config = slug(row.split.rpartition(":")[2] or "custom")
     config = "mini" if config == phase else config
     return Run(row, phase, f"builtin-{config}" if mixed and row.model_written else config)
 
 
-def _slug(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:100] or "unnamed"
-
-
-def _digest(*parts: object) -> str:
-    return sha256(json.dumps(parts).encode()).hexdigest()[:8]
-
-
-class _Target:
-    """The output folder. It lists each file that it writes, so that a later export removes those and no others."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._manifest = root / _MANIFEST
-        try:
-            root.mkdir(parents=True, exist_ok=True)
-            if any(root.iterdir()):
-                self._clear()
-            self._manifest.write_text(_MANIFEST_HEAD + "\n", encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{root}: can't export there ({error.strerror}). Give another --out.") from None
-
-    def _clear(self) -> None:
-        lines = self._manifest.read_text("utf-8", "replace").splitlines() if self._manifest.exists() else []
-        if lines[:1] != [_MANIFEST_HEAD]:
-            raise InputError(f"{self.root} is not empty, and is no export of this onbeat. Give another --out.")
-        for name in lines[1:]:
-            inside(self.root, name).unlink(missing_ok=True)
-            for parent in Path(name).parents[:-1]:
-                with suppress(OSError):  # it still holds something
-                    (self.root / parent).rmdir()
-
-    def claim(self, path: Path) -> Path:
-        with self._manifest.open("a", encoding="utf-8") as file:
-            file.write(path.relative_to(self.root).as_posix() + "\n")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
-
-    def write(self, path: Path, text: str) -> None:
-        self.claim(path).write_text(text, encoding="utf-8", errors="replace")
-
-
 class _TeamWriter:
-    def __init__(self, results: Path, target: _Target, export: Export, runs: Sequence[Run]) -> None:
+    def __init__(self, results: Path, target: ExportFolder, export: Export, runs: Sequence[Run]) -> None:
         self._results, self._target, self._export, self._runs = results, target, export, runs
         self._model = runs[0].row.planner_model or export.team
         self._left_out: Counter[str] = Counter()
@@ -142,13 +95,13 @@ class _TeamWriter:
         text = json.dumps(report, indent=2) + "\n"
         write(export.folder / "benchmark_stats.json", text)
         write(export.folder / "submission_summary.md", summary(report))
-        write(export.folder / _DATASET / "computed_stats.json", text)
-        write(export.folder / _DATASET / "README.md", dataset_card(report, configs))
+        write(export.folder / DATASET / "computed_stats.json", text)
+        write(export.folder / DATASET / "README.md", dataset_card(report, configs))
 
     def _write_group(self, phase: str, config: str, runs: Sequence[Run]) -> str:
         """Write one split's traces and scores, and return its name in the dataset."""
         folder, name = self._export.folder / phase / config, config + _SUFFIXES[phase]
-        table = self._target.claim(self._export.folder / _DATASET / name / "validation.jsonl.gz")
+        table = self._target.claim(self._export.folder / DATASET / name / "validation.jsonl.gz")
         lines: list[str] = []
         with gzip.open(table, "wt", encoding="ascii", compresslevel=1) as dataset:
             for run in sorted(runs, key=lambda run: run.row.key):
@@ -173,7 +126,7 @@ class _TeamWriter:
         except InputError as error:
             self._left_out[str(error)] += 1
             return None, None
-        name = f"{_slug(row.scenario_id)}_run_{row.run}_{_digest(row.team, row.split, row.scenario_id)}.json"
+        name = f"{slug(row.scenario_id)}_run_{row.run}_{digest(row.team, row.split, row.scenario_id)}.json"
         self._target.write(folder / "hf" / name, text)
         self._target.write(
             folder / "lite" / name, json.dumps(lite_trace(trace, self._model, row.metrics.seconds, labels))
