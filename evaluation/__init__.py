@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .analysis.blaming import blame
+    from .analysis.forking import fork
     from .analysis.replaying import replay
     from .results.results import Results
     from .results.rows import Row
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Experiment", "Results", "Row", "RunProgress", "compare", "compare_async", "evaluate", "evaluate_async", "replay",
+    "blame", "fork",
 ]  # fmt: skip
 
 # Imported on first use, so that reading results doesn't load the teams and the simulation.
@@ -21,6 +24,8 @@ _HOMES = {
     "RunProgress": "sweeps.progress",
     "Results": "results.results",
     "Row": "results.rows",
+    "blame": "analysis.blaming",
+    "fork": "analysis.forking",
     "compare": "sweeps.running",
     "compare_async": "sweeps.running",
     "evaluate": "sweeps.running",

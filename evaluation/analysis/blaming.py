@@ -40,7 +40,7 @@ class BlameCount(NamedTuple):
 
 
 def blame(trace: Trace | str | os.PathLike[str]) -> Blame | None:
-    """What lies behind the first thing that went wrong in a trace or a trace file. None unless its verdict is `fail`."""
+    """What lies behind the first thing that went wrong in an episode. None unless its verdict is `fail`."""
     trace = trace if isinstance(trace, Trace) else Trace.load(trace)
     return Inquiry(trace).failure(trace.verdict) if trace.verdict and trace.verdict.outcome == "fail" else None
 

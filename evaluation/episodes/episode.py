@@ -75,6 +75,7 @@ def play_episode(
     timeout: float | None = None,
     stop: Callable[[], str | None] = lambda: None,
     on_event: Callable[[Event], None] | None = None,
+    intercept: Callable[[Resolver], Resolver] | None = None,
 ) -> Trace:
     """`stop` gives a reason once the episode should end early. Only a scenario that can't start raises."""
     verifier = Verifier(reference, judge=judge)
@@ -87,7 +88,7 @@ def play_episode(
 
     with structlog.contextvars.bound_contextvars(episode=f"{episode.team}/{episode.scenario.id}/{episode.run}"):
         log.debug("episode started", seed=episode.seed)
-        stage = Stage(episode, gate, on_event)
+        stage = Stage(episode, gate, on_event, intercept=intercept)
         events = stage.perform(timeout, stop)
         actions = [event for event in events if isinstance(event, Action)]
         failed_checks = stage.simulation.failed_state_checks()
@@ -126,7 +127,10 @@ def _verdict_within(
 
 
 class Stage:
-    """Runs an episode's team in its world. `resolve` replaces every named model, as a replay does."""
+    """Runs an episode's team in its world.
+
+    `resolve` replaces every named model, as a replay does. `intercept` wraps the usual resolver, as a fork does.
+    """
 
     def __init__(
         self,
@@ -134,10 +138,11 @@ class Stage:
         gate: TurnGate,
         on_event: Callable[[Event], None] | None = None,
         resolve: Resolver | None = None,
+        intercept: Callable[[Resolver], Resolver] | None = None,
     ) -> None:
         self._episode = episode
         self._on_event = on_event
-        self._resolve = resolve or self._connect
+        self._resolve = resolve or (intercept(self._connect) if intercept else self._connect)
         self._oracle = OracleTeam(episode.scenario) if isinstance(episode.player, str) else None
         self.stopped = False
         self.unhandled: str | None = None

@@ -11,6 +11,7 @@ def upload(export: Export, repo: str, *, public: bool = False) -> str:
     import huggingface_hub
 
     hub: Any = huggingface_hub.HfApi()
+    folder = export.folder / DATASET
     try:
         made = hub.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
         # The Hub ignores `private` for a repository that exists already.
@@ -18,12 +19,12 @@ def upload(export: Export, repo: str, *, public: bool = False) -> str:
             raise InputError(
                 f"{made.repo_id} is public, so nothing was sent. Add --public, or name another repository."
             )
-        hub.upload_folder(
-            repo_id=made.repo_id,
-            repo_type="dataset",
-            folder_path=export.folder / DATASET,
-            commit_message="Upload results from onbeat",
-        )
+        files = [
+            huggingface_hub.CommitOperationAdd(path.relative_to(folder).as_posix(), path)
+            for path in sorted(folder.rglob("*"))
+            if path.is_file()
+        ]
+        hub.create_commit(made.repo_id, files, repo_type="dataset", commit_message="Upload results from onbeat")
     except InputError:
         raise
     except Exception as error:  # the library lets its HTTP client's own errors through
