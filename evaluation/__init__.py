@@ -14,9 +14,18 @@ if TYPE_CHECKING:
     from .sweeps.running import compare, compare_async, evaluate, evaluate_async
 
 __all__ = [
-    "Experiment", "Results", "Row", "RunProgress", "compare", "compare_async", "evaluate", "evaluate_async", "replay",
-    "blame", "fork",
-]  # fmt: skip
+    "Experiment",
+    "Results",
+    "Row",
+    "RunProgress",
+    "blame",
+    "compare",
+    "compare_async",
+    "evaluate",
+    "evaluate_async",
+    "fork",
+    "replay",
+]
 
 # Imported on first use, so that reading results doesn't load the teams and the simulation.
 _HOMES = {
