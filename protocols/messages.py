@@ -1,10 +1,12 @@
 """The typed messages that agents exchange."""
 
+import operator
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
 from .base import Json, JsonObject, Record
+from .model import Attachment
 
 PROTOCOL_VERSION = 1
 USER = "user"
@@ -94,6 +96,9 @@ class Notice(Record):
     """A notification's details, keyed like the event's arguments; a user message's attachments."""
     result_schema: JsonObject | None = None
     """On a user message: the JSON Schema that the final answer must fit."""
+    id: str = Field(default="", exclude_if=operator.not_)
+    """Given by a live conversation, so that a reply can say which messages it answers."""
+    attachments: tuple[Attachment, ...] = Field(default=(), exclude_if=operator.not_)
 
     @property
     def from_user(self) -> bool:
@@ -115,6 +120,8 @@ class Envelope(Record):
     time: float
     deadline: float | None = None
     message: Message
+    answers: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)
+    """On a report or a question to the user: the ids of the user's messages that it answers."""
 
 
 def protocol_schema() -> JsonObject:
