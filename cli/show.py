@@ -139,7 +139,8 @@ def _message(envelope: Envelope, start: float) -> str:
             return f"cancels {to}: {message.reason}"
         case _:
             verbs = {"question": "asks", "answer": "answers", "progress": "tells", "amend": "amends"}
-            return f"{verbs[message.type]} {to}: {message.text}"
+            text = getattr(message, "text", None) or to_json(message.model_dump(exclude={"type"}))
+            return f"{verbs.get(message.type, f'sends {message.type} to')} {to}: {text}"
 
 
 def _reply(start: CallStarted, end: CallEnded) -> str:

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from .attachments import Attachment
 from .base import Json, JsonObject, Record
-from .model import Attachment
 
 PROTOCOL_VERSION = 1
 USER = "user"

@@ -1,22 +1,19 @@
 """What a model is to the rest of onbeat: messages and tool schemas in, a reply out."""
 
-import base64
-import mimetypes
 import operator
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal, Protocol, Self, TypeAlias, runtime_checkable
+from typing import Annotated, Literal, Protocol, TypeAlias, runtime_checkable
 
-from pydantic import ConfigDict, Field, field_serializer, field_validator
+from pydantic import Field, GetPydanticSchema
+from pydantic_core.core_schema import any_schema
 
+from .attachments import Attachment
 from .base import JsonObject, Record
-from .errors import InputError
+from .items import Item
 
 Effort: TypeAlias = Literal["minimal", "low", "medium", "high"]
-
-MAX_ATTACHMENT_BYTES = 20 * 2**20  # the most that the large providers all take in one request
+_UNCHECKED = GetPydanticSchema(lambda _type, _handler: any_schema())
 
 
 class Tool(Record):
@@ -37,39 +34,6 @@ class ToolCall(Record):
     """The arguments as the model wrote them, when they were not a JSON object."""
 
 
-class Attachment(Record):
-    """An image or a document. In JSON, and so in traces and journals, `data` is base64 text."""
-
-    model_config = ConfigDict(hide_input_in_errors=True)
-
-    data: bytes = Field(max_length=MAX_ATTACHMENT_BYTES, repr=False)
-    media_type: str
-    """Such as `image/png`, `application/pdf` or `text/csv`."""
-    name: str = ""
-
-    @classmethod
-    def from_file(cls, path: str | os.PathLike[str]) -> Self:
-        """The media type comes from the file's extension."""
-        file = Path(path)
-        try:
-            if file.stat().st_size > MAX_ATTACHMENT_BYTES:
-                raise InputError(f"{file}: an attachment can have at most {MAX_ATTACHMENT_BYTES >> 20} MB.")
-            data = file.read_bytes()
-        except OSError as error:
-            raise InputError(f"{file}: can't be attached: {error.strerror}.") from None
-        media_type, packing = mimetypes.guess_type(file.name)
-        return cls(data=data, media_type=(not packing and media_type) or "application/octet-stream", name=file.name)
-
-    @field_validator("data", mode="before")
-    @classmethod
-    def _decode(cls, data: object) -> object:
-        return base64.b64decode("".join(data.split()), validate=True) if isinstance(data, str) else data
-
-    @field_serializer("data", when_used="json")
-    def _encode(self, data: bytes) -> str:
-        return base64.b64encode(data).decode()
-
-
 class ChatMessage(Record):
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
@@ -79,6 +43,14 @@ class ChatMessage(Record):
     """What a provider needs back (thinking blocks, signatures), and whose it is. Only its model reads it."""
     attachments: tuple[Attachment, ...] = Field(default=(), exclude_if=operator.not_)
     """On a user message or a tool result. A model that can't take one is told what was left out."""
+    items: Annotated[tuple[Item, ...], _UNCHECKED] = Field(default=(), exclude=True, repr=False)
+    """What `content` was rendered from, for models that are code. It is neither stored nor compared."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ChatMessage) and {**vars(self), "items": ()} == {**vars(other), "items": ()}
+
+    def __hash__(self) -> int:
+        return hash((self.role, self.content))
 
 
 class Usage(Record):

@@ -1,12 +1,11 @@
 """Teams: a planner, its executors, and the runtime that keeps them on time."""
 
-from .bounded import bounded_think
-from .budget import Limits
-from .files import load_team
-from .order_types import On, PreparedCall, Schedule, Watch
-from .presets import PRESETS, preset
-from .routing import FastDeep, Route, Step, default_router
-from .team import MECHANISMS, Executor, ExternalExecutor, Planner, Team
+from .spec.files import load_team
+from .spec.order_types import On, PreparedCall, Schedule, Watch
+from .spec.presets import PRESETS, preset
+from .spec.routing import FastDeep, Route, Step, default_router
+from .spec.team import MECHANISMS, Executor, ExternalExecutor, Limits, Planner, Team
+from .thinking.bounded import bounded_think
 
 __all__ = [
     "MECHANISMS",

@@ -15,7 +15,7 @@ from ...protocols.events import CallStarted, Event
 from ...protocols.model import ChatMessage, Model, ModelReply, ModelRequest
 from ...protocols.trace import Trace
 from ...teams import Team
-from ...teams.routing import as_model
+from ...teams.spec.routing import as_model
 from ..episodes.entrants import Player, is_stand_in
 from ..episodes.episode import play_episode, reference_for
 from ..episodes.judges import make_judge, user_cache

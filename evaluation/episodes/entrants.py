@@ -10,8 +10,8 @@ from ...protocols.errors import InputError
 from ...protocols.model import Model
 from ...protocols.world import World
 from ...teams import PRESETS, Limits, Team, preset
-from ...teams.files import digest_of_code
-from ...teams.team import change_models
+from ...teams.spec.files import digest_of_code
+from ...teams.spec.team import change_models
 from ..rehearsal import is_rehearsal
 from .oracle import ORACLE
 

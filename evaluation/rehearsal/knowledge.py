@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ...environment.scenarios.placeholders import resolve
 from ...protocols.base import Json, JsonObject, to_json
-from ...teams.rendering import present, shorten
+from ...teams.context.rendering import present, shorten
 from .script import Happening, Script, Write
 from .view import Made, Sight, View, moment
 

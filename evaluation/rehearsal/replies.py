@@ -3,7 +3,7 @@
 import math
 
 from ...protocols.model import ToolCall
-from ...teams.switchboard import LATER_SECONDS
+from ...teams.runtime.dispatcher import LATER_SECONDS
 from .handing_out import can_hand_out_ahead, hand_out_ahead, hand_out_now
 from .knowledge import Knowledge
 from .script import Happening, Script, Write

@@ -6,7 +6,7 @@ from datetime import UTC
 
 from ...protocols.base import Json, JsonObject, to_json
 from ...protocols.model import ToolCall
-from ...teams.rendering import present, stamp
+from ...teams.context.rendering import present, stamp
 from .knowledge import Knowledge
 from .script import Happening, Read, Script, Write
 from .view import View

@@ -12,8 +12,8 @@ from typing import cast
 from ...protocols.base import Json, JsonObject
 from ...protocols.model import ModelRequest, ToolCall
 from ...protocols.world import SEND_TO_USER
-from ...teams.prompts import BEHIND_AN_AGENT
-from ...teams.thinking import NO_HAND_UP
+from ...teams.agents.prompts import BEHIND_AN_AGENT
+from ...teams.thinking.thinker import NO_HAND_UP
 
 BRIEF = "Rehearsal steps: "
 GIVE_UP_READING_AFTER = 5

@@ -9,7 +9,7 @@ from ...models import ModelSpec
 from ...models.catalog import look_up, missing_key, price
 from ...protocols.errors import InputError, require
 from ...teams import Team
-from ...teams.roles import misfits
+from ...teams.spec.roles import misfits
 from ..episodes.entrants import is_stand_in, models_of, uses_stand_in
 from ..rehearsal import check_rehearsal_name, is_rehearsal
 from .plan import Plan

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from ...protocols.durations import parse_duration
 from ...protocols.errors import InputError, require
-from ...teams.team import ExternalExecutor
+from ...teams.spec.team import ExternalExecutor
 from ..addresses import is_loopback
 from ..conversations.conversation import Conversation
 

@@ -32,8 +32,8 @@ from ...protocols.files import explain
 from ...protocols.logs import log
 from ...protocols.messages import USER, Notice, Question, Report
 from ...protocols.trace import TraceHeader
-from ...teams.roles import misfits
-from ...teams.team import MissedPolicy, Team
+from ...teams.spec.roles import misfits
+from ...teams.spec.team import MissedPolicy, Team
 from .approval import Approval, ApprovalDesk, OnApproval, Policy
 from .home_loop import HomeLoop
 from .journal import SqliteJournal
@@ -44,7 +44,7 @@ from .trace_file import TraceFile
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
-    from ...teams.run import Orders, TeamRun
+    from ...teams.runtime.run import Orders, TeamRun
     from .spans import Spans
 
 T = TypeVar("T")
@@ -276,7 +276,7 @@ class Conversation:
     def owes_reply(self) -> bool:
         """Whether the last message has yet to be answered."""
         world, run, _ = self._open()
-        return world.has_unread or run.voice.owes_answer
+        return world.has_unread or run.owes_answer
 
     @property
     def busy(self) -> bool:

@@ -3,7 +3,7 @@
 from ...models.catalog import missing_key
 from ...models.spec import ModelSpec
 from ...protocols.errors import InputError
-from ...teams.team import Team
+from ...teams.spec.team import Team
 
 
 def check_team(team: object) -> Team:

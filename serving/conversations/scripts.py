@@ -11,7 +11,7 @@ from ...environment.live.apps import Apps
 from ...protocols.events import Wrote
 from ...protocols.messages import Receipt
 from ...protocols.world import SEND_TO_USER
-from ...teams.team import Team
+from ...teams.spec.team import Team
 from .approval import Approval
 from .conversation import Conversation
 from .stream import Reply, Subscription

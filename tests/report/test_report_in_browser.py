@@ -139,7 +139,7 @@ def test_a_click_on_the_timeline_shows_the_prompt_the_reply_or_the_reason(visit,
 @pytest.mark.parametrize("cut", [False, True], ids=["whole histories", "cut histories"])
 def test_the_page_rebuilds_every_prompt_of_a_played_episode_as_python_does(visit, tmp_path, monkeypatch, cut):
     if cut:
-        monkeypatch.setattr("onbeat.teams.history.MAX_MESSAGES", 6)
+        monkeypatch.setattr("onbeat.teams.agents.history.MAX_MESSAGES", 6)
     team = preset("routed", "rehearsal/40s", fast_model="rehearsal/3s")
     results = evaluate(team, "builtin:time", limit=1, out=tmp_path)
     trace = Trace.load(tmp_path / results.rows[0].trace)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from onbeat.models import ModelSpec, ScriptedModel
 from onbeat.protocols import InputError
-from onbeat.teams import PRESETS, Executor, FastDeep, Limits, Planner, Team, load_team, preset
+from onbeat.teams import MECHANISMS, PRESETS, Executor, FastDeep, Limits, Planner, Team, load_team, preset
 
 LOCAL = ModelSpec(name="openai/local", api_base="http://127.0.0.1:8000/v1", temperature=0.2)
 OFFICE = Team(Planner("openai/b"), [Executor("Post", LOCAL, apps=["Emails"], keep_context=True)], name="Office")
@@ -36,6 +36,26 @@ def test_the_fingerprint_is_the_same_in_another_process_and_differs_for_another_
     code = f"from onbeat.teams import load_team; print(load_team({str(path)!r}).fingerprint())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == TEAM.fingerprint()
     assert TEAM.replace(patience=5).fingerprint() != TEAM.fingerprint()
+
+
+RELEASED_FINGERPRINTS = {
+    "routed": "64892cc14486d14f",
+    "planner": "76e7d86b2a814265",
+    "single": "f3922af288e9b84c",
+    "single-batch": "5947f37db3352472",
+}
+
+
+@pytest.mark.parametrize("name", RELEASED_FINGERPRINTS)
+def test_a_later_mechanism_stays_off_in_a_saved_team_and_leaves_its_fingerprint(name, monkeypatch):
+    saved = preset(name, "openai/a").replace(enabled=()).to_dict()
+    monkeypatch.setattr("onbeat.teams.spec.team.MECHANISMS", (*MECHANISMS, "later"))
+    team = Team.from_dict(saved)
+    assert not team.uses("later") and team.fingerprint() == RELEASED_FINGERPRINTS[name]
+    assert team.without("later") == team
+    chosen = Team.from_dict({**saved, "enabled": ["later"]})
+    assert chosen.uses("later") and chosen.fingerprint() != team.fingerprint()
+    assert Team.from_dict(chosen.to_dict()) == chosen and chosen.without("later") == team
 
 
 def test_models_are_listed_and_mapped_by_role():

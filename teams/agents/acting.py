@@ -1,0 +1,138 @@
+"""Carries out one reply: its tool calls in order, or its plain text."""
+
+from difflib import get_close_matches
+
+from pydantic import ValidationError
+
+from ...protocols.base import JsonObject
+from ...protocols.errors import ToolError
+from ...protocols.files import explain
+from ...protocols.items import Note
+from ...protocols.model import ChatMessage, ModelReply, ToolCall
+from ..context.rendering import json_line, present
+from ..spec.routing import StepKind
+from ..tools.base import Turn
+from ..tools.toolset import Toolset
+from .history import History
+from .overtaking import REPEAT, review
+
+_INTERRUPTED = json_line({"error": "Stopped before this call returned. Any write that was made is in the ledger."})
+
+
+class Acting:
+    def __init__(self, turn: Turn, toolset: Toolset, reply: ModelReply, id: str, *, parallel_calls: bool) -> None:
+        self._turn, self._toolset, self._reply, self._parallel_calls = turn, toolset, reply, parallel_calls
+        self._agent, self._context, self._gate = turn.agent, turn.services.context, turn.services.gate
+        self._calls = self._intended = _with_unique_ids(reply.tool_calls, id)
+        self._held: dict[str, str] = {}
+        self.acted: list[ToolCall] = []
+        self.last_read: JsonObject | None = None
+        self.failed = self._was_overtaken = self._has_news = False
+
+    def prepare(self, kind: StepKind, errors: int, acted_since: list[ToolCall]) -> bool:
+        """Work out which calls to make. True if some are held, because of what the agent has done meanwhile."""
+        self._intended = self._calls or self._calls_for_text(kind, errors)
+        acting = [call for call in self._intended if self._toolset.acts(call.name)]
+        self._held = review(acting, acted_since, self._toolset.app_of_write)
+        return bool(self._held)
+
+    async def play(self, history: History) -> StepKind | None:
+        """The kind of step that must follow, if one must."""
+        reply, calls = self._reply, self._calls
+        results: list[str] = []
+        try:
+            for index, call in enumerate(self._intended):
+                results.append(json_line(await self._answer(index, call, self._held.get(call.id))))
+        finally:
+            self._turn.tasks.start()
+            answers = [
+                ChatMessage(role="tool", tool_call_id=call.id, content=content)
+                for call, content in zip(calls, results + [_INTERRUPTED] * len(calls), strict=False)
+            ]
+            said = ChatMessage(
+                role="assistant", content=reply.content, tool_calls=calls, provider_data=reply.provider_data
+            )
+            history.add(*([said] if calls or reply.content.strip() else []), *answers)
+        if not calls and results and (self.failed or self._was_overtaken):
+            self._agent.mailbox.send(Note(text=f"Your text was not passed on. {results[0]}"))
+        if self.failed or (self._has_news and not self._turn.rests):
+            return "follow_up"
+        return "check" if self._was_overtaken or not self._turn.rests else None
+
+    def _calls_for_text(self, kind: StepKind, errors: int) -> tuple[ToolCall, ...]:
+        text, role = self._reply.content.strip(), self._agent.role
+        if not text and role.is_top and kind == "event" and not self._reply.truncated:
+            return (ToolCall(name="wait"),)
+        if not text or (self._reply.truncated and not errors):
+            self.failed = True
+            problem = "was cut off; be briefer" if self._reply.truncated else "was empty; call a tool or answer"
+            self._agent.mailbox.send(Note(text=f"Your reply {problem}."))
+            return ()
+        if role.is_top:
+            return (ToolCall(name="message_user", args={"text": text}),)
+        return (
+            ToolCall(name="final_answer", args={"answer": text})
+            if role.is_expert
+            else ToolCall(name="report", args={"summary": text}),
+        )
+
+    async def _answer(self, index: int, call: ToolCall, held: str | None) -> JsonObject:
+        if held:
+            self._was_overtaken |= held != REPEAT or self._turn.is_plain_text
+            return {"error": str(self._gate.hold(self._agent.name, call.name, call.args, "overtaken", held))}
+        acts = self._toolset.acts(call.name)
+        if acts and (self.failed or self._was_overtaken):
+            return {"error": "Not run, because an earlier call of this reply didn't go through."}
+        try:
+            if index and not self._parallel_calls:
+                raise ToolError("Not run: make one tool call a reply.", "invalid")
+            result = await self._run(call)
+        except ToolError as error:
+            self.failed = True
+            return {"error": str(error)}
+        if acts:
+            self.acted.append(call)
+        return result
+
+    async def _run(self, call: ToolCall) -> JsonObject:
+        agent, toolset = self._agent, self._toolset
+        name = toolset.resolve(call.name)
+        if name is None:
+            close = get_close_matches(call.name, [tool.name for tool in toolset.tools], 3, 0.4)
+            hint = f" Did you mean {' or '.join(close)}?" if close else ""
+            raise ToolError(f"You have no tool named {call.name!r}.{hint}", "invalid")
+        if call.unparsed is not None:
+            raise ToolError("The arguments were not one JSON object. Call again with valid JSON.", "invalid")
+        if own := toolset.runtime.get(name):
+            try:
+                arguments = own.arguments.model_validate(
+                    {key: value for key, value in call.args.items() if value is not None}
+                )
+            except ValidationError as error:
+                raise ToolError(f"Wrong arguments for {name}: {explain(error)}", "invalid") from None
+            if own.blocks:
+                self._turn.tasks.start()
+                self._has_news = True
+            return await own.handle(self._turn, arguments)
+        self._turn.tasks.start()
+        self._has_news = True
+        if not self._context.tools[name].writes:
+            self.last_read = {"result": await agent.writer.reads.read(name, call.args)}
+            return self.last_read
+        receipt = await self._gate.write(agent.writer, name, call.args)
+        asked = self._context.world.check(name, call.args) if self._context.host.approve else receipt.args
+        edited = receipt.args if receipt.args != asked else None
+        return present(
+            receipt=receipt.id, at=self._context.stamp(receipt.time), result=receipt.result, edited_by_user=edited
+        )
+
+
+def _with_unique_ids(calls: tuple[ToolCall, ...], prefix: str) -> tuple[ToolCall, ...]:
+    """A provider's own ids are never changed: some carry its signature."""
+    ids = [call.id for call in calls]
+    return tuple(
+        call
+        if call.id and call.id not in ids[:index]
+        else call.model_copy(update={"id": f"{prefix.replace('.', '_')}_{index}"})
+        for index, call in enumerate(calls)
+    )

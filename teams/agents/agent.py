@@ -1,0 +1,281 @@
+"""The one agent loop. Planners, executors and the single-agent baseline differ only in their tools."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+import anyio
+import anyio.lowlevel
+
+from ...protocols.base import JsonObject
+from ...protocols.errors import ModelError
+from ...protocols.events import Fault
+from ...protocols.items import Item, Note, Status, WaitOver, WriteMade
+from ...protocols.messages import Report
+from ...protocols.model import ToolCall
+from ..context.mailbox import Delivery
+from ..context.rendering import present, render, shorten
+from ..delegation.tasks import Tasks
+from ..spec.routing import StepKind
+from ..thinking.call_log import LastPrompts, StepLog
+from ..thinking.thinker import ModelCall, StepRequest
+from ..tools.base import Turn
+from ..writes.gate import LedgerEntry
+from .acting import Acting
+from .history import History
+from .role_setup import RoleSetup
+
+MAX_CALLS_IN_FLIGHT = 3
+MAX_TRIMS = 6
+BUDGET_WINDOW = 600.0
+BURST_TURNS = 4
+"""Turns of the event loop to let by, so that events of one instant share one call."""
+LEDGER_LINES = 40
+_BY_PRIORITY: tuple[StepKind, ...] = ("task", "event", "question", "timer", "report", "follow_up", "check")
+
+
+@dataclass(eq=False)
+class _PendingStep:
+    """A step whose reply has not been acted on yet."""
+
+    ask: StepRequest
+    log: StepLog
+    began: float
+    acted_before: int
+    is_interrupt: bool
+    task: anyio.TaskHandle[None] = field(init=False)
+    result: ModelCall | Exception | None = None
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.ask.deadline < self.began + self.ask.patience
+
+
+class ModelAgent:
+    def __init__(self, tasks: Tasks, setup: RoleSetup) -> None:
+        party, services = self._party, self._services = tasks.owner, tasks.services
+        self._tasks, self._setup, self._context, self._gate = tasks, setup, services.context, services.gate
+        self._role, self._budget, self._mailbox, self._task = party.role, party.budget, party.mailbox, party.task
+        self._history = History(setup.system, journal=self._context.host.journal if party.role.is_top else None)
+        self._pending: list[_PendingStep] = []
+        self._acted: list[ToolCall] = []
+        """Its acting calls since the oldest pending step began."""
+        self._errors = 0
+        self.wake_at = math.inf
+        self._wakes_on_write = self._is_acting = False
+        self._last_words = ""
+        self._last_read: JsonObject = {}
+        this_task = sum(entry.receipt.time >= self._context.task_began for entry in self._gate.entries)
+        self._ledger_seen = self._gate.count - this_task
+        self._thinking: deque[tuple[float, float]] = deque(maxlen=200)
+        self._prompts = LastPrompts(setup.openings)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._pending or self._is_acting or self._mailbox.waking)
+
+    async def work(self) -> Report:
+        """Think and act until there is a report to give. The top agent returns only at a limit or a fault."""
+        self._gate.listeners.append(self._hear_write)
+        if self._setup.kept_history:
+            self._history = History(self._setup.system, self._setup.kept_history)
+        try:
+            return await self._party.supervise(self._context, self._loop)
+        finally:
+            self._gate.listeners.remove(self._hear_write)
+            for step in list(self._pending):
+                self._drop(step)
+            self.wake_at, self._wakes_on_write = math.inf, False
+            self._setup.keep(self._history.messages)
+
+    async def _loop(self) -> Report:
+        while True:
+            now = self._context.now()
+            if now >= self.wake_at:
+                self._mailbox.send(WaitOver(), "timer", since=self.wake_at)
+                self.wake_at = math.inf
+            waking = self._mailbox.waking
+            if any(item.corrects for item in waking):
+                for step in list(self._pending):
+                    self._drop(step)
+            if landed := next((step for step in self._pending if step.result), None):
+                await self._take(landed)
+            elif waking and (not self._pending or now >= self._next_interrupt(waking)):
+                if self._role.is_top and not self._is_in_hand(waking):
+                    self._budget.restart_clock(now)  # the hours since the last answer were nobody's working time
+                if used_up := self._budget.used_up(now):
+                    return self._stop_at(used_up)
+                for _ in range(BURST_TURNS if any(item.kind == "event" for item in waking) else 0):
+                    await anyio.lowlevel.checkpoint()
+                if self._mailbox.waking:
+                    self._begin_step()
+            elif not self._pending and (report := self._settle()):
+                return report
+            elif (self._pending or self._tasks.open) and now >= self._budget.ends:
+                return self._stop_at("time")
+            else:
+                limit = self._budget.ends if self._pending or self._tasks.open else math.inf
+                await self._mailbox.wait(min(self.wake_at, limit, self._next_interrupt(waking)) - now)
+
+    def _settle(self) -> Report | None:
+        """The final report, if the agent, now idle, has nothing left to wait for."""
+        orders = self._services.orders.known_to(self._party)
+        if not self._task or self._tasks.open or any(order.owner is self._party for order in orders):
+            return None
+        return self._task.settle(is_watching=bool(orders))
+
+    def _is_in_hand(self, waking: list[Delivery]) -> bool:
+        goes_on = any(item.kind in ("follow_up", "check") for item in waking)
+        return bool(goes_on or self._pending or self._tasks.open or self._services.user.owes_answer)
+
+    def _next_interrupt(self, waking: list[Delivery]) -> float:
+        has_room = len(self._pending) < MAX_CALLS_IN_FLIGHT and self._role.uses("interrupts")
+        if not waking or not has_room or self._budget.used_up(self._context.now()):
+            return math.inf
+        return min(item.interrupts_at for item in waking)
+
+    def _begin_step(self) -> None:
+        now, items = self._context.now(), self._mailbox.take()
+        kind = _BY_PRIORITY[min(_BY_PRIORITY.index(item.kind) for item in items if item.kind)]
+        patience = self._patience(now)
+        limit = min(self._budget.ends, self._task.due if self._task else math.inf)
+        deadline = min(now + patience, limit, self.wake_at, *(item.deadline for item in items))
+        self.wake_at, self._wakes_on_write = math.inf, False
+        self._budget.take_step()
+        shown = [*(each.item for each in items if each.item), *self._new_writes(), self._status(now, deadline)]
+        self._history.add(render(shown, self._context.zone), is_task=kind == "task")
+        ask = StepRequest(
+            self._history.prompt(),
+            self._setup.toolset.tools,
+            deadline,
+            limit,
+            self._party.name,
+            kind,
+            self._errors,
+            self._budget.tokens_left,
+            self._context.host.on_text if self._role.is_top else None,
+            patience,
+            has_status=True,
+        )
+        if not self._pending:
+            self._acted.clear()
+        step_log = StepLog(self._context, self._role.name, kind, self._budget, self._prompts)
+        step = _PendingStep(ask, step_log, now, len(self._acted), bool(self._pending))
+        self._pending.append(step)
+        step.task = self._party.start(self._think, step)
+
+    def _patience(self, now: float) -> float:
+        """In a task with standing orders the clock matters, so the time that planning takes is rationed."""
+        team = self._role.team
+        if not self._role.plans or self._services.orders.last_set < self._context.task_began:
+            return team.patience
+        spent = sum(
+            seconds for time, seconds in self._thinking if time > max(now - BUDGET_WINDOW, self._context.task_began)
+        )
+        return min(team.patience, max(team.reaction_time, team.thinking_budget - spent))
+
+    async def _think(self, step: _PendingStep) -> None:
+        try:
+            step.result = await self._think_within_context(step)
+        except Exception as error:
+            step.result = error
+        if step not in self._pending and isinstance(step.result, ModelCall):  # dropped in the instant it landed
+            step.log.ended(step.result, "cut")
+        self._mailbox.wake()
+
+    async def _think_within_context(self, step: _PendingStep) -> ModelCall:
+        for _ in range(MAX_TRIMS):
+            try:
+                return await self._setup.thinker.think(step.ask, step.log)
+            except ModelError as error:
+                if error.kind != "overflow" or not self._history.halve():
+                    raise
+                step.ask = replace(step.ask, messages=self._history.prompt())
+        return await self._setup.thinker.think(step.ask, step.log)
+
+    def _drop(self, step: _PendingStep) -> None:
+        self._pending.remove(step)
+        step.task.cancel()
+        if isinstance(step.result, ModelCall):
+            step.log.ended(step.result, "cut")
+
+    async def _take(self, step: _PendingStep) -> None:
+        has_newer = step is not self._pending[-1]
+        self._pending.remove(step)
+        if not isinstance(step.result, ModelCall):
+            raise step.result or RuntimeError("a step was taken before it landed")
+        self._thinking.append((self._context.now(), self._context.now() - step.began))
+        follow_up = await self._act(step, step.result)
+        if follow_up:
+            # An urgent matter stays urgent over the calls that it takes, though not for ever.
+            deadline = step.ask.deadline
+            is_urgent = step.is_urgent and self._context.now() < deadline + self._role.team.reaction_time
+            interrupts = step.is_interrupt and not has_newer
+            self._mailbox.send(None, follow_up, deadline=deadline if is_urgent else math.inf, interrupts=interrupts)
+
+    async def _act(self, step: _PendingStep, call: ModelCall) -> StepKind | None:
+        assert call.reply
+        is_reaction = step.ask.kind in ("event", "timer", "report") and step.is_urgent
+        turn = Turn(self._tasks, step.began, is_reaction, not call.reply.tool_calls, bool(self._pending))
+        acting = Acting(turn, self._setup.toolset, call.reply, call.id, parallel_calls=call.request.parallel_calls)
+        is_overtaken = acting.prepare(step.ask.kind, self._errors, self._acted[step.acted_before :])
+        step.log.ended(call, "overtaken" if is_overtaken else "used")
+        self._last_words, self._is_acting = call.reply.content.strip() or self._last_words, True
+        try:
+            follow_up = await acting.play(self._history)
+        finally:
+            self._is_acting, self._last_read = False, acting.last_read or self._last_read
+        self._acted += acting.acted
+        self._errors = self._errors + 1 if acting.failed else 0
+        self.wake_at = min(self.wake_at, turn.wake_at)
+        self._wakes_on_write |= turn.wakes_on_write
+        for entry in self._gate.since(self._ledger_seen) if turn.wakes_on_write else ():
+            self._hear_write(entry)
+        return follow_up
+
+    def _hear_write(self, entry: LedgerEntry) -> None:
+        if self._wakes_on_write and entry.writer is not self._party.writer:
+            self._wakes_on_write = False
+            self._mailbox.send(None, "event", since=entry.receipt.time)
+
+    def _new_writes(self) -> list[Item]:
+        entries, self._ledger_seen = self._gate.since(self._ledger_seen), self._gate.count
+        if not entries or self._role.is_expert:
+            return []
+        # Under Gaia2's conditions all that is known of an app agent's work is what it says.
+        opaque = {app.name for app in self._context.apps if app.access == "benchmark"}
+        shown = [
+            Item(message=WriteMade(receipt=entry.receipt))
+            for entry in entries
+            if (entry.writer is not self._party.writer or entry.receipt.order) and entry.app not in opaque
+        ]
+        cut = len(shown) - LEDGER_LINES
+        return [Item(message=Note(text=f"{cut} earlier writes are not shown.")), *shown[cut:]] if cut > 0 else shown
+
+    def _status(self, now: float, deadline: float) -> Item:
+        thinker, task, steps_left = self._setup.thinker, self._task, self._budget.steps_left
+        status = Status(
+            now=now,
+            task_began=(task or self._context).task_began,
+            task_due=task.due if task and task.due < math.inf else None,
+            reply_within=max(0, round(deadline - now)) if deadline < now + self._role.team.patience else None,
+            deep_seconds=round(thinker.main.health.seconds) if thinker.fast else None,
+            steps_left=int(steps_left) if steps_left < 3 else None,
+            open_tasks=tuple(own.shown() for own in self._tasks.open.values()),
+            orders=tuple(order.shown() for order in self._services.orders.known_to(self._party)),
+            is_interrupt=bool(self._pending),
+        )
+        return Item(message=status)
+
+    def _stop_at(self, limit: str) -> Report:
+        self._context.record(
+            Fault(
+                time=self._context.now(), agent=self._party.name, kind="limit", detail=f"reached its limit of {limit}"
+            )
+        )
+        return self.best_so_far(f"Stopped at the limit of {limit}.", timed_out=limit == "time")
+
+    def best_so_far(self, why: str, *, timed_out: bool) -> Report:
+        summary = f"{why} {self._last_words}".strip()
+        found = present(last_read=shorten(self._last_read.get("result"), 500, 10))
+        return Report(status="timed_out" if timed_out else "partial", summary=summary, result=found or None)

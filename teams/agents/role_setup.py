@@ -1,0 +1,33 @@
+"""What all the agents of one role share: its prompt, its tools and its models."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from ...protocols.model import ChatMessage
+from ..spec.roles import Role
+from ..spec.team import Executor, ExternalExecutor
+from ..thinking.call_log import LastPrompts
+from ..thinking.model_pool import ModelPool
+from ..thinking.thinker import Thinker
+from ..tools.toolset import Toolset
+from .prompts import system_message
+
+
+class RoleSetup:
+    def __init__(self, role: Role, models: ModelPool) -> None:
+        self._role, self._models = role, models
+        self.toolset, self.system, self.openings = Toolset(role), system_message(role), LastPrompts()
+        self.kept_history: Sequence[ChatMessage] = ()
+
+    def keep(self, history: Sequence[ChatMessage]) -> None:
+        if isinstance(self._role.member, Executor) and self._role.member.keep_context and not self._role.is_expert:
+            self.kept_history = history
+
+    @cached_property
+    def thinker(self) -> Thinker:
+        role, member = self._role, self._role.member
+        assert not isinstance(member, ExternalExecutor)
+        parallel = member.parallel_calls and not role.is_expert
+        return self._models.thinker(
+            role.name, member.model, plans=role.plans, uses=role.uses, fallback=member.fallback, parallel_calls=parallel
+        )

@@ -1,0 +1,1 @@
+"""What all the agents of one run share: time, ids, budgets, mailboxes and the rendering of prompts."""

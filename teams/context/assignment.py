@@ -1,0 +1,101 @@
+"""A delegated task as its executor holds it: what was asked, and the way back to whoever asked."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ...protocols.base import JsonObject
+from ...protocols.errors import ToolError
+from ...protocols.messages import Delegate, Progress, Question, Receipt, Report
+from .mailbox import Mailbox
+from .run_context import RunContext
+from .schemas import fit
+
+WATCH_ENDED = "The watch has ended. The last report was:"
+
+
+@dataclass(eq=False)
+class Assignment:
+    context: RunContext
+    id: str
+    request: Delegate
+    executor: str
+    receipts: Iterable[Receipt]
+    """The executor's writes, kept up by the gate."""
+    owner: Mailbox
+    above: "Assignment | None"
+    """The owner's own task."""
+    envelope: str = ""
+    question: str | None = None
+    dropped_orders: list[str] = field(default_factory=list[str])
+    _handed_in: Report | None = None
+    _last_progress: Report | None = None
+    _was_sent_back: bool = False
+
+    def __post_init__(self) -> None:
+        self.task_began: float = self.above.task_began if self.above else self.context.task_began
+        self.set_deadline(self.request.deadline)
+
+    def set_deadline(self, deadline: float | None) -> None:
+        self.due: float = min(deadline or math.inf, self.above.due if self.above else math.inf)
+
+    def add_facts(self, facts: JsonObject) -> None:
+        self.request = self.request.model_copy(update={"facts": {**self.request.facts, **facts}})
+
+    def announce(self) -> str:
+        """The id of its `Delegate` envelope, which enters the trace before any message that belongs under it."""
+        if not self.envelope:
+            self.request = self.request.model_copy(update={"deadline": None if math.isinf(self.due) else self.due})
+            parent = self.above.envelope if self.above else None
+            self.envelope = self.context.record_message(self.owner.name, self.executor, self.request, parent)
+        return self.envelope
+
+    def ask(self, text: str) -> None:
+        self.question = text
+        self._send_up(Question(text=text))
+
+    def forget_question(self) -> None:
+        self.question = None
+
+    def progress(self, report: Report) -> None:
+        self._send_up(Progress(text=report.summary, result=report.result, receipts=tuple(self.receipts)))
+        if self.above:
+            self.above.withdraw()
+
+    def _send_up(self, message: Question | Progress) -> None:
+        kind, sender = "question" if message.type == "question" else "report", (self.executor, self.announce())
+        self.owner.send(message, kind, about=self.id, sender=sender, since=self.context.now())
+
+    def hand_in(self, report: Report) -> None:
+        """Take a report, to be sent once the agent's orders have run. A first mismatch with the schema is sent back."""
+        report, problem = self.checked(report)
+        if problem and not self._was_sent_back:
+            self._was_sent_back = True
+            raise ToolError(f"The result doesn't fit result_schema: {problem}. Report again; redo no write.", "invalid")
+        self._handed_in = report
+
+    def checked(self, report: Report) -> tuple[Report, str | None]:
+        """The report, which has failed if its result misses the schema, and the mismatch."""
+        if self.request.result_schema is None or report.status != "done":
+            return report, None
+        result, problem = fit(report.summary if report.result is None else report.result, self.request.result_schema)
+        failure = {"status": "failed", "summary": f"The result doesn't fit its schema: {problem}. {report.summary}"}
+        return report.model_copy(update={"result": result, **(failure if problem else {})}), problem
+
+    def withdraw(self) -> None:
+        """News has come that a report handed in earlier doesn't cover."""
+        self._handed_in = self._last_progress = None
+
+    @property
+    def has_report(self) -> bool:
+        return bool(self._handed_in or self._last_progress)
+
+    def settle(self, *, is_watching: bool) -> Report | None:
+        """The final report of an idle executor. While an order of its owner's can wake it, that is only progress."""
+        if not is_watching:
+            last = self._last_progress
+            return self._handed_in or (last and last.model_copy(update={"summary": f"{WATCH_ENDED} {last.summary}"}))
+        if self._handed_in:
+            self._last_progress, self._handed_in = self._handed_in, None
+            self.progress(self._last_progress)
+        return None

@@ -1,0 +1,1 @@
+"""The tasks that one agent has given to others."""

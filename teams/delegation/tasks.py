@@ -1,0 +1,199 @@
+"""Delegated tasks as their owner holds them, each from its `Delegate` to its one `Report`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import anyio
+
+from ...protocols.base import JsonObject
+from ...protocols.errors import ToolError
+from ...protocols.messages import Amend, Answer, Cancel, Delegate, Report
+from ..context.assignment import Assignment
+from ..context.budget import Budget
+from ..context.mailbox import Mailbox
+from ..context.rendering import present, shorten
+from ..orders.party import Party
+from ..orders.standing_order import StandingOrder
+from ..spec.order_types import Order
+from ..spec.roles import Role
+from ..spec.team import ExternalExecutor, Limits
+from .services import Services
+
+_STOPPED_FROM_ABOVE = Report(status="cancelled", summary="Stopped with the task above it.")
+
+
+@dataclass
+class Plan:
+    """Tasks that were given together. Their owner is woken when the last of them reports."""
+
+    ids: Sequence[str]
+    urgent_until: float = -math.inf
+    """A report that comes before this moment is urgent."""
+    reported: set[str] = field(default_factory=set[str])
+
+
+class Tasks:
+    """One agent's open delegations."""
+
+    def __init__(self, services: Services, owner: Party) -> None:
+        self.services, self.owner = services, owner
+        self.open: dict[str, Delegation] = {}
+        self._held: list[Delegation] = []
+
+    def add(self, role: Role, id: str, request: Delegate, plan: Plan, *, repeats: bool = False) -> "Delegation":
+        """It is held until `start`, so that the executor's first prompt has the orders that are set meanwhile."""
+        self._held.append(task := Delegation(self, role, id, request, plan, repeats=repeats))
+        self.open[id] = task
+        return task
+
+    def start(self) -> None:
+        while self._held:
+            self.owner.start(self._held.pop(0).run)
+
+    def remove(self, id: str) -> None:
+        self.open.pop(id, None)
+
+    def executor_of(self, id: str) -> Party | None:
+        return self.open[id].executor if id in self.open else None
+
+    def to_wake(self, order: Order) -> Party:
+        staff = self.owner.role.staff
+        role, task = staff.get(order.wake), self.open.get(order.wake)
+        if task is None and role and not order.brief:
+            task = next((own for own in reversed(self.open.values()) if own.role is role), None)
+        if isinstance((task.role if task else role or self.owner.role).member, ExternalExecutor):
+            raise ToolError(f"{order.wake} can't be woken. Wake yourself, and delegate to it then.", "invalid")
+        if task:
+            return task.executor
+        if role is None or not order.brief or order.id in self.open:
+            choices = ", ".join([*self.open, *staff])
+            raise ToolError(
+                f'wake must be "me", an open task, or an executor with a brief and a new id: {choices}.', "invalid"
+            )
+        return self.add(role, order.id, Delegate(goal=order.brief), Plan([order.id])).executor
+
+
+class Delegation:
+    def __init__(self, tasks: Tasks, role: Role, id: str, request: Delegate, plan: Plan, *, repeats: bool) -> None:
+        self._tasks, self.role, self.id, self._plan = tasks, role, id, plan
+        owner, context = self._owner, self._context = tasks.owner, tasks.services.context
+        self._book, name, now = tasks.services.orders, context.next_id(f"{role.name}#"), context.now()
+        above = Budget(role.team.limits, now, owner.budget, whole_team=True) if role.plans else owner.budget
+        limits = Limits() if isinstance(role.member, ExternalExecutor) else role.member.limits
+        budget = Budget(limits.model_copy(update={"steps": 50}) if role.is_expert else limits, now, above)
+        writer = tasks.services.gate.new_writer(name, role, owner.writer, repeats=repeats)
+        self.task = Assignment(context, id, request, name, writer.receipts, owner.mailbox, owner.task)
+        self.executor = Party(name, role, Mailbox(context, name, role.team.reaction_time), writer, budget, self.task)
+        self._reader = tasks.services.make_reader(self.executor)
+        self._inputs: Sequence[Delegation] = ()
+        self.report: Report | None = None
+        self.closed, self._scope = anyio.Event(), anyio.CancelScope()
+        self.is_cancelled = False
+
+    @property
+    def watches(self) -> list[StandingOrder]:
+        """The owner's orders that wake this executor. The task stays open while there is one."""
+        return [order for order in self._book.known_to(self.executor) if order.owner is not self.executor]
+
+    @property
+    def is_working(self) -> bool:
+        return self._reader.is_busy or not self.task.envelope
+
+    def shown(self) -> JsonObject:
+        own = [order.shown() for order in self._book.known_to(self.executor) if order.owner is self.executor]
+        goal = shorten(self.task.request.goal, 80)
+        return present(id=self.id, executor=self.role.name, goal=goal, asks=self.task.question, its_orders=own)
+
+    def follow(self, inputs: "Sequence[Delegation]") -> None:
+        """Begin only when these are done, with their results among the facts."""
+        self._inputs = inputs
+
+    async def run(self) -> Report:
+        report = _STOPPED_FROM_ABOVE
+        try:
+            with self._scope:
+                self._set_cut_off()
+                report = await self._work()
+            if self._scope.cancelled_caught:
+                timed_out = self._reader.best_so_far("Ran past its deadline.", timed_out=True)
+                report = Report(status="cancelled", summary="Cancelled.") if self.is_cancelled else timed_out
+        except Exception as error:
+            report = self._context.fail(self.executor.name, error)
+        finally:
+            report = self._close(report)
+        return report
+
+    async def _work(self) -> Report:
+        for earlier in self._inputs:
+            await earlier.closed.wait()
+        reports, self._inputs = {earlier.id: earlier.report for earlier in self._inputs if earlier.report}, ()
+        if failed := [id for id, report in reports.items() if report.status != "done"]:
+            return Report(status="failed", summary=f"Not started, because {failed[0]} did not finish.")
+        if passed := {id: each.summary if each.result is None else each.result for id, each in reports.items()}:
+            self.task.add_facts(passed)
+        self.task.announce()
+        now = self._context.now()
+        deadline = now + self.role.team.reaction_time if now < self._plan.urgent_until < math.inf else math.inf
+        self.executor.mailbox.send(self.task.request, "task", deadline=deadline)
+        return await self._reader.work()
+
+    def _set_cut_off(self) -> None:
+        # The deadline is what thinking aims at. A write that lands just after it is still better than none.
+        cut_off = min(self.task.due + self._owner.role.team.reaction_time, self.executor.budget.ends)
+        self._scope.deadline = anyio.current_time() + cut_off - self._context.now()
+
+    def _close(self, report: Report) -> Report:
+        summary, owner, plan, book, now = report.summary, self._owner, self._plan, self._book, self._context.now()
+        if self.task.dropped_orders:
+            summary += f" Its standing orders were cancelled with it: {'; '.join(self.task.dropped_orders)}."
+        self.report = report = report.model_copy(update={"summary": summary, "receipts": tuple(self.task.receipts)})
+        self._tasks.remove(self.id)
+        plan.reported.add(self.id)
+        for order in self.watches:
+            order.cancel(f"its task {self.id} ended")
+        self.closed.set()
+        if self.role.is_expert:  # its owner is waiting for it as for a tool's result
+            self._context.record_message(self.executor.name, owner.name, report, self.task.announce())
+            return report
+        sent = owner.mailbox.send(report, about=self.id, sender=(self.executor.name, self.task.announce()))
+        followers = [
+            own for own in book.followers(*plan.ids) if own.owner is owner and own.spec.start not in book.orders
+        ]
+        is_last, went_well = len(plan.reported) == len(plan.ids), report.status == "done"
+        if is_last or not went_well:
+            book.release(followers, now if went_well else None)
+        # With an order set to follow the tasks, the owner has already decided what comes next.
+        wakes = (not went_well or (is_last and not followers)) and not (self.is_cancelled and len(plan.ids) == 1)
+        owner.mailbox.promote(sent, "report" if wakes else None, now if wakes and now < plan.urgent_until else None)
+        if wakes and owner.task:
+            owner.task.withdraw()
+        return report
+
+    @property
+    def _from_owner(self) -> tuple[str, str]:
+        return self._owner.name, self.task.announce()
+
+    def amend(self, text: str, facts: JsonObject, deadline: float | None) -> None:
+        if isinstance(self.role.member, ExternalExecutor):
+            raise ToolError(f"{self.role.name} can't take changes. Cancel the task and delegate it again.")
+        amendment = Amend(text=text, facts=facts, deadline=deadline)
+        self.executor.mailbox.send(
+            amendment, "event", sender=self._from_owner, since=self._context.now(), corrects=True
+        )
+        if deadline:
+            self.task.set_deadline(deadline)
+            self._set_cut_off()
+        self.task.withdraw()
+        self.task.forget_question()
+
+    def answer(self, text: str) -> None:
+        if self.task.question is None:
+            raise ToolError(f"Task {self.id} has asked nothing. Use amend to tell it something.")
+        self.task.forget_question()
+        self.executor.mailbox.send(Answer(text=text), "follow_up", sender=self._from_owner)
+
+    def cancel(self, reason: str) -> None:
+        self._context.record_message(self._owner.name, self.executor.name, Cancel(reason=reason), self.task.announce())
+        self.is_cancelled = True
+        self._scope.cancel()

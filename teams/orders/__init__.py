@@ -1,0 +1,1 @@
+"""Standing orders, which keep time and act with no model call."""

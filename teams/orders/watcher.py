@@ -1,0 +1,122 @@
+"""For one watch, matches notifications, or polls a read tool, and fetches what changed."""
+
+import math
+from typing import cast
+
+from ...protocols.base import Json, JsonObject, to_json
+from ...protocols.errors import ToolError
+from ...protocols.items import Baseline, Item, Match
+from ...protocols.messages import Notice
+from ..context.rendering import show_item
+from ..context.run_context import RunContext
+from ..spec.order_types import Watch, notice_matches
+from ..writes.changes import Change, Snapshot, mentioned
+from ..writes.gate import Gate
+from .party import Party
+
+FETCH_TRIES = 4
+FAILED_POLLS = 5
+
+
+class Watcher:
+    def __init__(self, spec: Watch, context: RunContext, gate: Gate, owner: Party, listener: Party) -> None:
+        self._spec, self._context, self._gate, self._owner, self._listener = spec, context, gate, owner, listener
+        self._heard: list[Match] = []
+        self._baseline: Snapshot | None = None
+        self._latest: tuple[Json, float] | None = None
+        self._began = self._polled = -math.inf
+        self._failures = 0
+
+    def hear(self, id: str, notice: Notice) -> bool:
+        if not self._spec.app or not notice_matches(
+            notice, self._spec.app, "" if self._spec.poll else self._spec.match
+        ):
+            return False
+        if self._spec.poll:  # only a reason to look early
+            self._polled = -math.inf
+        else:
+            shown = show_item(Item(message=notice, about=id), self._context.zone)
+            self._heard.append(Match(time=notice.time, notice=shown))
+        return True
+
+    async def begin(self, anchor: float) -> None:
+        """Take the baseline. If a notification is already waiting it is too late for one, and all is shown."""
+        self._began = anchor
+        if not self._spec.fetch or self._heard:
+            return
+        result = await self._fetch()
+        self._baseline = None if self._heard else Snapshot(result)
+        if self._spec.poll and self._context.now() - anchor > self._spec.poll:
+            self._listener.mailbox.send(Baseline(order=self._spec.id, result=result), "follow_up")
+            self.share_with_listener()
+
+    def next_look(self, closes: float) -> float:
+        if self._heard:
+            return -math.inf
+        if not self._spec.poll or self._polled >= closes:
+            return math.inf
+        return min(self._polled + self._spec.poll, closes)
+
+    async def look(self) -> list[Match]:
+        return await (self._poll() if self._spec.poll else self._read_news())
+
+    def share_with_listener(self) -> None:
+        """The woken agent has now seen this read, as far as the stale check is concerned."""
+        if self._spec.fetch and self._latest:
+            self._listener.writer.reads.remember(self._spec.fetch.tool, self._spec.fetch.args, *self._latest)
+
+    async def _read_news(self) -> list[Match]:
+        matches, self._heard = self._heard, []
+        if not self._spec.fetch:
+            return matches
+        try:
+            changes = self._advance(result := await self._fetch(), paged=True)
+            found = {"result": result} if changes is None else {"changes": changes}
+        except ToolError as error:
+            found = {"fetch_failed": str(error)}
+        return [matches[0].model_copy(update={"found": found}), *matches[1:]]
+
+    async def _poll(self) -> list[Match]:
+        try:
+            changes = self._advance(await self._fetch(), paged=False) or []
+        except ToolError:
+            self._failures += 1
+            if self._failures >= FAILED_POLLS:
+                raise
+            return []
+        self._failures, wanted = 0, self._spec.match.casefold()
+        now = self._context.now()
+        found = [change for change in changes if wanted in to_json(change).casefold()]
+        return [Match(time=now, found={"changes": [change]}) for change in found]
+
+    def _advance(self, result: Json, *, paged: bool) -> list[JsonObject] | None:
+        earlier, self._baseline = self._baseline, Snapshot(result)
+        return earlier and [
+            change.shown() for change in self._baseline.changes_since(earlier, paged=paged) if self._is_news(change)
+        ]
+
+    def _is_news(self, change: Change) -> bool:
+        """Not a page's own figures, an old item that has moved onto the page, or a message that the team sent."""
+        record = change.entry.value
+        time = cast(JsonObject, record).get("timestamp") if isinstance(record, dict) else None
+        if change.kind != "added" or not isinstance(time, int | float):
+            return not change.entry.path.endswith("/metadata")
+        ours = [receipt.args for receipt in self._gate.receipts() if abs(receipt.time - time) < 1]
+        texts = {value for value in cast(JsonObject, record).values() if isinstance(value, str) and value}
+        return time >= self._began - 1 and not (texts - change.entry.ids) & mentioned(ours)
+
+    async def _fetch(self) -> Json:
+        assert self._spec.fetch
+        self._polled = self._context.now()
+        tries = FETCH_TRIES
+        while True:
+            try:
+                result = await self._context.world.call(
+                    self._spec.fetch.tool, self._spec.fetch.args, agent=self._owner.name
+                )
+            except ToolError:
+                if not (tries := tries - 1):
+                    raise
+            else:
+                self._latest = result, self._context.now()
+                return result

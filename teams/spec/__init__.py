@@ -1,0 +1,1 @@
+"""Teams, roles and orders as immutable descriptions, and team files."""

@@ -1,0 +1,103 @@
+"""Fits a team to one world: who holds which app, and who answers to whom."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...protocols.world import AppInfo
+from .team import EVERY_APP, Executor, ExternalExecutor, Mechanism, Planner, Team
+
+
+@dataclass(eq=False)
+class Role:
+    name: str
+    team: Team
+    member: Planner | Executor | ExternalExecutor
+    description: str = ""
+    apps: list[AppInfo] = field(default_factory=list[AppInfo])
+    """The apps whose tools it calls itself."""
+    staff: "dict[str, Role]" = field(default_factory=dict[str, "Role"])
+    experts: "list[Role]" = field(default_factory=list["Role"])
+    """App agents under Gaia2's own Agent2Agent conditions: each is one blocking, free-text tool."""
+    is_top: bool = False
+    is_expert: bool = False
+
+    @property
+    def plans(self) -> bool:
+        return isinstance(self.member, Planner)
+
+    @property
+    def all_apps(self) -> list[AppInfo]:
+        below = [app for role in (*self.staff.values(), *self.experts) for app in role.all_apps]
+        return list({app.name: app for app in (*self.apps, *below)}.values())
+
+    @property
+    def reach(self) -> list[AppInfo]:
+        """The apps that its standing orders may call: its own, and those below it that are not behind an agent."""
+        return [app for app in self.all_apps if app.access == "open" or any(app is own for own in self.apps)]
+
+    def uses(self, mechanism: Mechanism) -> bool:
+        return self.team.uses(mechanism)
+
+
+def assign_roles(team: Team, apps: Sequence[AppInfo]) -> Role:
+    usable = [app for app in apps if app.access != "system" and app.tools]
+    return replace(_assign(team, "planner", usable, set()), is_top=True)
+
+
+def misfits(team: Team, apps: Collection[str]) -> list[str]:
+    """What is probably a slip, if `apps` are all that the team will meet."""
+    known = {app.casefold() for app in apps}
+    problems = [
+        f"{team.name} asks for the app '{name}', which isn't there, so an executor with no other app is left out. "
+        f"The apps are: {', '.join(apps) or 'none'}."
+        for name in dict.fromkeys(_named_apps(team))
+        if name != EVERY_APP and name.casefold() not in known
+    ]
+    if apps and not (_named_apps(team) or team.executors):
+        problems.append(f'{team.name} reaches no app. Add Executor.per_app(model), or give its planner apps="*".')
+    return problems
+
+
+def _pick(names: Sequence[str], apps: Sequence[AppInfo]) -> list[AppInfo]:
+    wanted = {name.casefold() for name in names}
+    return [app for app in apps if EVERY_APP in wanted or app.name.casefold() in wanted]
+
+
+def _named_apps(member: Executor | ExternalExecutor | Team) -> list[str]:
+    if isinstance(member, Team):
+        return [*member.planner.apps, *(name for own in member.executors for name in _named_apps(own))]
+    return [member.name] if member.apps is None else list(member.apps)
+
+
+def _assign(team: Team, name: str, apps: list[AppInfo], taken: set[str]) -> Role:
+    """`taken` holds the apps that some executor names, which a per-app executor leaves alone."""
+    taken = taken | {app.casefold() for member in team.executors for app in _named_apps(member)}
+    held = _pick(team.planner.apps, apps)
+    lead = Role(name, team, team.planner, team.description, [app for app in held if app.access == "open"])
+    for member in team.executors:
+        if isinstance(member, Team):
+            inner = _assign(member, member.name, apps, taken)
+            if inner.all_apps or inner.staff or not _named_apps(member):
+                lead.staff[member.name] = inner
+        elif member.name == EVERY_APP:
+            for app in apps:
+                if app.name.casefold() not in taken and not any(app is own for own in lead.apps):
+                    _hire(lead, app.name, member, [app])
+        elif (own := _pick(_named_apps(member), apps)) or not _named_apps(member):
+            _hire(lead, member.name, member, own)
+    covered = {app.name for app in lead.all_apps}
+    for app in held:
+        if app.name not in covered:  # behind an agent, and the team names none for it
+            _hire(lead, app.name, Executor(app.name, team.planner.model), [app])
+    return lead
+
+
+def _hire(lead: Role, name: str, member: Executor | ExternalExecutor, apps: list[AppInfo]) -> None:
+    typed = [app for app in apps if app.access != "benchmark"]
+    if typed or not apps:
+        lead.staff[name] = Role(name, lead.team, member, member.description, typed)
+    lead.experts += [
+        Role(app.name, lead.team, member, app.description, [app], is_expert=True)
+        for app in apps
+        if app.access == "benchmark" and all(expert.name != app.name for expert in lead.experts)
+    ]

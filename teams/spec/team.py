@@ -1,0 +1,290 @@
+"""A team as an immutable description."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
+
+from pydantic import Field
+
+from ...models.spec import ModelRef, ModelSpec, Resolver
+from ...protocols.base import JsonObject, Settings, to_json
+from ...protocols.durations import Seconds, parse_duration
+from ...protocols.errors import InputError
+from ...protocols.messages import Delegate, Report
+from ...protocols.model import Model
+from ...protocols.world import Approver, Journal, World
+from .routing import FastDeep, as_model
+
+if TYPE_CHECKING:
+    from ..runtime.run import TeamRun
+
+Mechanism: TypeAlias = Literal[
+    "standing_orders",
+    "routing",
+    "hand_up",
+    "racing",
+    "interrupts",
+    "effort_caps",
+    "stale_check",
+    "duplicate_check",
+    "monitor",
+    "fallback",
+]
+MECHANISMS: tuple[Mechanism, ...] = get_args(Mechanism)
+ON_BY_DEFAULT = MECHANISMS[:10]
+"""This never grows, or a saved team would change. Any other mechanism is on only where `enabled` names it."""
+MissedPolicy: TypeAlias = Literal["ask", "fire", "skip"]
+EVERY_APP = "*"
+
+_Change: TypeAlias = Callable[[str, ModelSpec | Model], ModelSpec | Model]
+_Role = TypeVar("_Role", "Planner", "Executor")
+
+
+def _names(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _settle(description: object, **values: object) -> None:
+    for name, value in values.items():
+        object.__setattr__(description, name, value)
+
+
+def _settle_models(role: "Planner | Executor", name: str) -> None:
+    if not isinstance(role.model, FastDeep):
+        _settle(role, model=as_model(role.model, f"{name}'s model"))
+    if role.fallback is not None:
+        _settle(role, fallback=as_model(role.fallback, f"{name}'s fallback"))
+
+
+class Limits(Settings):
+    """What one task may use: a user's message for a planner or a team, a delegation for an executor.
+
+    Everything that an agent delegates counts against its seconds, tokens and cost. A role's steps are its own;
+    a team's are all its agents'.
+    """
+
+    steps: int | None = Field(default=None, gt=0)
+    seconds: Seconds | None = Field(default=None, gt=0)
+    tokens: int | None = Field(default=None, gt=0)
+    cost: float | None = Field(default=None, gt=0)
+    """US dollars. Calls with no known price count as nothing."""
+
+
+@dataclass(frozen=True)
+class Planner:
+    """The agent at the top of a team."""
+
+    model: ModelRef | FastDeep
+    _: KW_ONLY
+    instructions: str = ""
+    apps: Sequence[str] = ()
+    """Apps whose tools it calls itself; `"*"` for all."""
+    limits: Limits = field(default_factory=lambda: Limits(steps=200))
+    fallback: ModelRef | None = None
+    parallel_calls: bool = True
+    """False allows one tool call a reply."""
+
+    def __post_init__(self) -> None:
+        _settle_models(self, "the planner")
+        _settle(self, apps=_names(self.apps))
+
+
+@dataclass(frozen=True)
+class Executor:
+    """An agent that works in some apps. It is left out of a world that has none of them."""
+
+    name: str
+    model: ModelRef | FastDeep
+    _: KW_ONLY
+    apps: Sequence[str] | None = None
+    """By default, the app that it is named after. `()` makes an executor that only thinks."""
+    description: str = ""
+    """What the planner is told of it."""
+    instructions: str = ""
+    limits: Limits = field(default_factory=lambda: Limits(steps=80))
+    fallback: ModelRef | None = None
+    parallel_calls: bool = True
+    keep_context: bool = False
+    """Start each task with the history of the last one that finished."""
+
+    def __post_init__(self) -> None:
+        _settle_models(self, self.name)
+        _settle(self, apps=None if self.apps is None else _names(self.apps))
+
+    @classmethod
+    def per_app(
+        cls, model: "ModelRef | FastDeep | Executor", /, **others: ModelRef | FastDeep
+    ) -> "tuple[Executor, ...]":
+        """One executor for each app of the world, on `model` unless the app is named with another.
+
+        Pass an `Executor` as `model` to give them all its instructions and limits too.
+        """
+        template = model if isinstance(model, Executor) else cls(EVERY_APP, model)
+        models = {EVERY_APP: template.model, **others}
+        return tuple(dataclasses.replace(template, name=app, model=own, apps=None) for app, own in models.items())
+
+
+@dataclass(frozen=True)
+class ExternalExecutor:
+    """An executor that is a function. Its world holds only `apps`, and its writes pass the team's gate."""
+
+    name: str
+    handle: Callable[[Delegate, World], Awaitable[Report | str]]
+    _: KW_ONLY
+    apps: Sequence[str] = ()
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        _settle(self, apps=_names(self.apps))
+
+
+@dataclass(frozen=True)
+class Team:
+    """A planner and its executors. An executor may be another team."""
+
+    planner: Planner
+    executors: "Sequence[Executor | ExternalExecutor | Team]" = ()
+    _: KW_ONLY
+    name: str = "team"
+    description: str = ""
+    limits: Limits = field(default_factory=Limits)
+    monitor: ModelRef | None = None
+    """A cheap model that sorts notifications, so that noise doesn't wake the planner."""
+    reaction_time: float = 20.0
+    """Seconds in which a message or notification is to be handled, until a plan or the monitor says otherwise."""
+    patience: float = 100.0
+    """Seconds that a step may take when nothing is due."""
+    thinking_budget: float = 150.0
+    """Seconds of planning in any ten minutes of a task with standing orders. After that, every step is urgent."""
+    disabled: Sequence[Mechanism] = ()
+    enabled: Sequence[Mechanism] = ()
+    """Mechanisms to switch on, of those that are off by default. `disabled` wins."""
+
+    def __post_init__(self) -> None:
+        _check_members(self.planner, self.executors)
+        off, on = set(_names(self.disabled)), set(_names(self.enabled))
+        if unknown := (off | on) - set(MECHANISMS):
+            raise InputError(f"There is no mechanism {min(unknown)!r}. Choose from: {', '.join(MECHANISMS)}.")
+        _settle(
+            self,
+            executors=tuple(self.executors),
+            disabled=tuple(name for name in ON_BY_DEFAULT if name in off),
+            enabled=tuple(name for name in MECHANISMS if name in on - off and name not in ON_BY_DEFAULT),
+            monitor=None if self.monitor is None else as_model(self.monitor, "the monitor"),
+            reaction_time=parse_duration(self.reaction_time),
+            thinking_budget=parse_duration(self.thinking_budget),
+            patience=parse_duration(self.patience),
+        )
+
+    async def run(self, world: World, *, resolve: Resolver | None = None, seed: int = 0) -> None:
+        """Work in a world until it is over."""
+        await self.start(world, resolve=resolve, seed=seed).serve()
+
+    def start(
+        self,
+        world: World,
+        *,
+        resolve: Resolver | None = None,
+        seed: int = 0,
+        approve: Approver | None = None,
+        journal: Journal | None = None,
+        on_text: Callable[[str], None] | None = None,
+        missed: MissedPolicy = "ask",
+        grace: float = 60.0,
+    ) -> "TeamRun":
+        """Prepare a run that a host can steer. Nothing happens until its `serve()` is awaited.
+
+        After a restart, an order that is overdue by more than `grace` seconds follows `missed`.
+        """
+        from ..context.run_context import Host
+        from ..runtime.run import TeamRun
+
+        return TeamRun(self, world, Host(resolve, seed, approve, journal, on_text, missed, grace))
+
+    def uses(self, mechanism: Mechanism) -> bool:
+        return mechanism not in self.disabled if mechanism in ON_BY_DEFAULT else mechanism in self.enabled
+
+    def replace(self, **changes: Any) -> "Team":
+        return dataclasses.replace(self, **changes)
+
+    def without(self, *mechanisms: Mechanism) -> "Team":
+        """The same team with these mechanisms switched off, in the teams under it too."""
+        members = [member.without(*mechanisms) if isinstance(member, Team) else member for member in self.executors]
+        return self.replace(disabled=(*self.disabled, *mechanisms), executors=members)
+
+    def models(self) -> dict[str, ModelSpec | Model]:
+        """Every model by its role: `planner`, `planner.fast`, `executors`, `Calendar.fallback`, `monitor`, ..."""
+        found: dict[str, ModelSpec | Model] = {}
+        change_models(self, found.setdefault)
+        return found
+
+    def map_models(self, change: Callable[[str, ModelSpec], ModelSpec]) -> "Team":
+        """The same team with `change(role, spec)` in place of each named model."""
+        return change_models(self, lambda role, model: change(role, model) if isinstance(model, ModelSpec) else model)
+
+    def to_dict(self) -> JsonObject:
+        """The team as a team file holds it. Raises `InputError` if part of it is code with no importable name."""
+        from .files import dump_team
+
+        return dump_team(self)
+
+    @classmethod
+    def from_dict(cls, data: JsonObject) -> "Team":
+        from .files import parse_team
+
+        return parse_team(data, "the team")
+
+    def to_toml(self) -> str:
+        import tomli_w
+
+        return tomli_w.dumps(self.to_dict(), multiline_strings=True)
+
+    def fingerprint(self) -> str:
+        """A hash that is the same in every process. Functions count by their source, model objects by name."""
+        from .files import dump_team
+
+        return sha256(to_json(dump_team(self, loadable=False)).encode(errors="replace")).hexdigest()[:16]
+
+
+def _check_members(planner: object, executors: Any) -> None:
+    if not isinstance(planner, Planner):
+        raise InputError(f"A team's planner must be a Planner, not {planner!r}. Write Planner(model).")
+    kinds = (Executor, ExternalExecutor, Team)
+    if isinstance(executors, (*kinds, str)) or not all(isinstance(member, kinds) for member in executors):
+        raise InputError(
+            "A team's executors must be a list of Executor or Team, or Executor.per_app(model). "
+            "Inside a list, write *Executor.per_app(model)."
+        )
+    names = [member.name.casefold() for member in executors]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two executors are both named {repeated[0]!r}. Give each its own name.")
+    if reserved := {"", "me", "planner", "monitor", "user", "world"}.intersection(names):
+        raise InputError(f"An executor can't be named {min(reserved)!r}. Give it another name.")
+
+
+def change_models(team: Team, change: _Change, prefix: str = "") -> Team:
+    """The team with `change(role, model)` in place of every model, named or not."""
+    planner = _change_role(team.planner, f"{prefix}planner", change)
+    members: list[Executor | ExternalExecutor | Team] = []
+    for member in team.executors:
+        if isinstance(member, Team):
+            member = change_models(member, change, f"{prefix}{member.name}.")
+        elif isinstance(member, Executor):
+            member = _change_role(member, prefix + ("executors" if member.name == EVERY_APP else member.name), change)
+        members.append(member)
+    monitor = None if team.monitor is None else change(f"{prefix}monitor", as_model(team.monitor, "the monitor"))
+    return team.replace(planner=planner, executors=members, monitor=monitor)
+
+
+def _change_role(role: _Role, name: str, change: _Change) -> _Role:
+    def changed(suffix: str, model: ModelRef) -> ModelSpec | Model:
+        return change(name + suffix, as_model(model, name))
+
+    if isinstance(pair := role.model, FastDeep):
+        model = dataclasses.replace(pair, fast=changed(".fast", pair.fast), deep=changed(".deep", pair.deep))
+    else:
+        model = changed("", pair)
+    fallback = None if role.fallback is None else changed(".fallback", role.fallback)
+    return dataclasses.replace(role, model=model, fallback=fallback)

@@ -1,0 +1,56 @@
+"""What a runtime tool is, and what its handler is given."""
+
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...protocols.base import JsonObject, Settings
+from ...protocols.model import Tool
+from ..context.schemas import compact_schema
+from ..delegation.tasks import Tasks
+from ..spec.roles import Role
+
+
+@dataclass(eq=False)
+class Turn:
+    """One reply, while its calls are being made."""
+
+    tasks: Tasks
+    began: float
+    """The time that the model saw."""
+    is_reaction: bool
+    """The step answers urgent news."""
+    is_plain_text: bool
+    has_other_steps: bool
+    rests: bool = False
+    wake_at: float = math.inf
+    wakes_on_write: bool = False
+
+    def __post_init__(self) -> None:
+        self.agent, self.services = self.tasks.owner, self.tasks.services
+
+    def rest(self, until: float = math.inf, *, for_write: bool = False) -> None:
+        """Nothing more is to be done for now."""
+        self.rests, self.wake_at, self.wakes_on_write = True, min(self.wake_at, until), self.wakes_on_write or for_write
+
+
+@dataclass(frozen=True)
+class RuntimeTool:
+    name: str
+    description: str
+    arguments: type[Settings]
+    handle: Callable[[Turn, Any], Awaitable[JsonObject]]
+    is_for: Callable[[Role], bool]
+    acts: bool = True
+    """It changes something, so it is not run after an earlier call of the reply has failed."""
+    blocks: bool = False
+    """It takes time and brings news, as an app's tool does."""
+    hidden: tuple[str, ...] = ()
+    """Arguments that models are not shown."""
+
+    @cached_property
+    def tool(self) -> Tool:
+        parameters = compact_schema(self.arguments, self.hidden)
+        return Tool(name=self.name, description=self.description, parameters=parameters)

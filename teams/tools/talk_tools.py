@@ -1,0 +1,115 @@
+"""Tools for waiting, and for speaking to whoever gave the task."""
+
+import math
+from typing import Literal
+
+from ...protocols.base import Json, JsonObject, Settings
+from ...protocols.durations import Seconds
+from ...protocols.errors import ToolError
+from ...protocols.items import Note
+from ...protocols.messages import Report
+from .base import RuntimeTool, Turn
+
+LONGEST_BLIND_WAIT = 600.0
+
+
+class _Wait(Settings):
+    seconds: Seconds | None = None
+    for_write: bool = False
+
+
+async def _wait(turn: Turn, wait: _Wait) -> JsonObject:
+    agent, task, seconds = turn.agent, turn.agent.task, wait.seconds
+    if seconds is None and task and not (turn.tasks.open or task.question or turn.services.orders.known_to(agent)):
+        if not (wait.for_write or turn.has_other_steps or agent.mailbox.waking or task.has_report):
+            raise ToolError("Nothing would wake you. Give seconds, or report.", "invalid")
+        seconds = LONGEST_BLIND_WAIT
+    turn.rest(math.inf if seconds is None else turn.services.context.now() + seconds, for_write=wait.for_write)
+    return {"waiting": True}
+
+
+_WAIT = "Rest until there is news (a report, notification, trigger or user message), or `seconds` have passed."
+_EXECUTOR_WAIT = (
+    "Rest until there is news (a trigger, answer or amendment), or `seconds` have passed. for_write: a teammate's "
+    "next write wakes you too. Notifications don't reach you."
+)
+WAIT = RuntimeTool("wait", _WAIT, _Wait, _wait, lambda role: role.is_top, acts=False, hidden=("for_write",))
+EXECUTOR_WAIT = RuntimeTool("wait", _EXECUTOR_WAIT, _Wait, _wait, lambda role: not role.is_top, acts=False)
+
+
+class _Text(Settings):
+    text: str
+
+
+async def _ask(turn: Turn, question: _Text) -> JsonObject:
+    assert turn.agent.task
+    turn.agent.task.ask(question.text)
+    turn.rest()
+    return {"asked": True}
+
+
+_ASK = "Ask whoever gave you the task, and wait for the answer."
+ASK = RuntimeTool("ask", _ASK, _Text, _ask, lambda role: not role.is_top)
+
+
+class _Report(Settings):
+    summary: str
+    status: Literal["done", "partial", "failed", "progress"] = "done"
+    result: Json = None
+
+
+async def _report(turn: Turn, given: _Report) -> JsonObject:
+    assert turn.agent.task
+    if given.status == "progress":
+        turn.agent.task.progress(Report(summary=given.summary, result=given.result))
+    else:
+        turn.agent.task.hand_in(Report(status=given.status, summary=given.summary, result=given.result))
+        turn.rest()
+    return {"reported": True}
+
+
+_REPORT = "Hand in the task, or with status progress just send news. `result` is data that fits any result_schema."
+REPORT = RuntimeTool("report", _REPORT, _Report, _report, lambda role: not role.is_top)
+
+
+class _FinalAnswer(Settings):
+    answer: str
+
+
+async def _final_answer(turn: Turn, given: _FinalAnswer) -> JsonObject:
+    return await _report(turn, _Report(summary=given.answer))
+
+
+_FINAL_ANSWER = "End the task with your answer."
+FINAL_ANSWER = RuntimeTool("final_answer", _FINAL_ANSWER, _FinalAnswer, _final_answer, lambda role: role.is_expert)
+
+
+class _Message(_Text):
+    question: bool = False
+    keep_going: bool = False
+
+
+async def _message_user(turn: Turn, message: _Message) -> JsonObject:
+    context, user = turn.services.context, turn.services.user
+    for task in () if message.question else turn.tasks.open.values():
+        if task.task.task_began < context.task_began or task.watches or task.task.question or task.is_cancelled:
+            continue
+        if turn.is_plain_text:  # most likely a remark about waiting, which would end the turn
+            turn.rest()
+            turn.agent.mailbox.send(Note(text=f"Your text was not sent, because task {task.id} had not reported."))
+            return {}
+        if task.is_working and user.warns_once():
+            raise ToolError(
+                f"Not sent: task {task.id} is still at work. Wait for it, or call again to send this anyway."
+            )
+    receipt = await user.say(message.text, is_question=message.question, checked=True)
+    if not message.keep_going:
+        turn.rest()
+    return {"receipt": receipt.id, "at": context.stamp(receipt.time)}
+
+
+_MESSAGE = (
+    "Message the user. Later calls in this reply still run, and orders and tasks go on. question: you need their "
+    "answer. keep_going: you want another step at once."
+)
+MESSAGE_USER = RuntimeTool("message_user", _MESSAGE, _Message, _message_user, lambda role: role.is_top)

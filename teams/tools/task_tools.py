@@ -1,0 +1,164 @@
+"""Tools that give tasks to executors, and change or stop tasks and orders."""
+
+import math
+from graphlib import CycleError, TopologicalSorter
+
+from pydantic import Field
+
+from ...protocols.base import JsonObject, Settings
+from ...protocols.durations import Seconds
+from ...protocols.errors import ToolError
+from ...protocols.messages import Delegate
+from ..context.rendering import present
+from ..context.schemas import schema_problem
+from ..delegation.tasks import Delegation, Plan
+from ..orders.standing_order import StandingOrder
+from ..spec.roles import Role
+from .base import RuntimeTool, Turn
+
+MAX_OPEN_TASKS = 50
+
+
+class _Task(Settings):
+    id: str = ""
+    executor: str
+    goal: str
+    facts: JsonObject = Field(default_factory=dict)
+    after: tuple[str, ...] = ()
+    result_schema: JsonObject | None = None
+    due_in: Seconds | None = None
+    repeat: bool = False
+
+
+class _Plan(Settings):
+    tasks: tuple[_Task, ...] = Field(min_length=1, max_length=MAX_OPEN_TASKS)
+    urgent: bool = False
+
+
+async def _delegate(turn: Turn, plan: _Plan) -> JsonObject:
+    new_id = turn.services.context.next_id
+    tasks = [task if task.id else task.model_copy(update={"id": new_id("task#")}) for task in plan.tasks]
+    roles = [_check_task(turn, task, tasks) for task in tasks]
+    try:
+        TopologicalSorter({task.id: task.after for task in tasks}).prepare()
+    except CycleError as error:
+        raise ToolError(f"These tasks wait for each other: {' -> '.join(error.args[1])}.", "invalid") from None
+    reaction_ends = turn.began + 2 * turn.agent.role.team.reaction_time if turn.is_reaction else -math.inf
+    together = Plan([task.id for task in tasks], math.inf if plan.urgent else reaction_ends)
+    for task, role in zip(tasks, roles, strict=True):
+        due = None if task.due_in is None else turn.began + task.due_in
+        request = Delegate(goal=task.goal, facts=task.facts, result_schema=task.result_schema, deadline=due)
+        turn.tasks.add(role, task.id, request, together, repeats=task.repeat)
+    for task in tasks:
+        turn.tasks.open[task.id].follow([turn.tasks.open[id] for id in task.after])
+    return {"started": [task.id for task in tasks]}
+
+
+def _check_task(turn: Turn, task: _Task, plan: list[_Task]) -> Role:
+    owner, ids = turn.agent, [other.id for other in plan]
+    role = next((role for name, role in owner.role.staff.items() if name.casefold() == task.executor.casefold()), None)
+    problem = None
+    if role is None:
+        problem = f"there is no executor {task.executor!r}. Choose from: {', '.join(owner.role.staff)}"
+    elif task.id in turn.tasks.open or ids.count(task.id) > 1:
+        problem = "that id is in use. Choose another"
+    elif len(turn.tasks.open) + len(plan) > MAX_OPEN_TASKS:
+        problem = f"at most {MAX_OPEN_TASKS} tasks can be open. Give an executor several things in one task"
+    elif unknown := [id for id in task.after if id not in ids and id not in turn.tasks.open]:
+        problem = f"after names {unknown[0]!r}, which is no open task. If it has reported, pass its result in facts"
+    elif task.result_schema and (flaw := schema_problem(task.result_schema)):
+        problem = f"result_schema is no valid JSON Schema: {flaw}"
+    if problem or role is None:
+        raise ToolError(f"Nothing was delegated. Task {task.id}: {problem}.", "invalid")
+    return role
+
+
+_DELEGATE = (
+    "Start tasks side by side. One that must come later names the others in `after`, and gets their results in its "
+    "facts. You are woken when all have reported or one fails. due_in: seconds until it must be finished. repeat: "
+    "it repeats earlier writes on purpose. urgent: you must act at once on the reports."
+)
+DELEGATE = RuntimeTool("delegate", _DELEGATE, _Plan, _delegate, lambda role: bool(role.staff))
+
+
+class _Named(Settings):
+    id: str
+
+
+class _Answer(_Named):
+    text: str
+
+
+class _Amendment(_Named):
+    text: str = ""
+    facts: JsonObject = Field(default_factory=dict)
+    due_in: Seconds | None = None
+    changes: JsonObject = Field(default_factory=dict)
+
+
+def _open_ids(turn: Turn) -> list[str]:
+    return [*turn.tasks.open, *(order.id for order in turn.services.orders.known_to(turn.agent))]
+
+
+def _find(turn: Turn, id: str) -> tuple[Delegation | None, StandingOrder | None]:
+    if id not in _open_ids(turn):
+        raise ToolError(f"Nothing open is named {id!r}. Open now: {', '.join(_open_ids(turn)) or 'nothing'}.")
+    orders = {order.id: order for order in turn.services.orders.known_to(turn.agent)}
+    return turn.tasks.open.get(id), orders.get(id)
+
+
+async def _amend(turn: Turn, amendment: _Amendment) -> JsonObject:
+    task, order = _find(turn, amendment.id)
+    tells_task = amendment.text or amendment.facts or amendment.due_in is not None
+    if not ((task and tells_task) or (order and amendment.changes)):
+        raise ToolError("For a task, give text. For an order, give changes: the fields to replace.", "invalid")
+    if order and amendment.changes:
+        if order.owner is not turn.agent:
+            raise ToolError(f"Only {order.owner.name} can amend that order. Ask it.")
+        await turn.services.orders.amend(order, amendment.changes, turn.began)
+    if task and tells_task:
+        task.amend(amendment.text, amendment.facts, None if amendment.due_in is None else turn.began + amendment.due_in)
+    return {"amended": amendment.id}
+
+
+async def _answer(turn: Turn, answer: _Answer) -> JsonObject:
+    task, _ = _find(turn, answer.id)
+    if task is None:
+        raise ToolError(f"{answer.id} is an order, not a task.", "invalid")
+    task.answer(answer.text)
+    return {"answered": answer.id}
+
+
+async def _cancel(turn: Turn, named: _Named) -> JsonObject:
+    if named.id not in _open_ids(turn):  # most often it has just ended, which is no reason to stop the reply
+        return present(note="Nothing open has that id.", open=_open_ids(turn))
+    task, order = _find(turn, named.id)
+    if task:
+        task.cancel(f"cancelled by {turn.agent.name}")
+    if order:
+        order.cancel(f"by {turn.agent.name}", turn.agent)
+    return present(cancelled=named.id, writes_already_made=task and [receipt.id for receipt in task.task.receipts])
+
+
+_AMEND = "Change an open task (text, facts, due_in), or an order (changes: the fields to replace)."
+_CANCEL = "Stop a task or a standing order. Writes already made stay."
+AMEND = RuntimeTool("amend", _AMEND, _Amendment, _amend, lambda role: bool(role.staff) or role.uses("standing_orders"))
+ANSWER = RuntimeTool("answer", "Answer the question that a task has asked.", _Answer, _answer, DELEGATE.is_for)
+CANCEL = RuntimeTool("cancel", _CANCEL, _Named, _cancel, AMEND.is_for)
+
+
+class _Request(Settings):
+    task: str
+
+
+def expert_tool(role: Role) -> RuntimeTool:
+    async def consult(turn: Turn, request: _Request) -> JsonObject:
+        id = turn.services.context.next_id("expert")
+        task = Delegation(turn.tasks, role, id, Delegate(goal=request.task), Plan([id]), repeats=False)
+        return {"result": (await task.run()).summary}
+
+    description = (
+        f"Have the agent of the {role.name} app do a task, and wait for its answer. {role.description} It remembers "
+        "nothing between calls and can't wait, so say everything."
+    )
+    return RuntimeTool(f"{role.name}__expert_agent", description, _Request, consult, lambda _: True, blocks=True)

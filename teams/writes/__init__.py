@@ -1,0 +1,1 @@
+"""The gate that every write passes, with its ledger and its checks."""
