@@ -1,5 +1,6 @@
-"""A stand-in for the Hugging Face Hub on 127.0.0.1, with just enough of its API for downloading datasets."""
+"""A stand-in for the Hugging Face Hub on 127.0.0.1, with just enough of its API to download and upload datasets."""
 
+import base64
 import hashlib
 import json
 import re
@@ -14,6 +15,9 @@ class LoopbackHub:
     def __init__(self, repos):
         self.repos = repos
         self.requests = []
+        self.private = set()
+        self.large_files = {}
+        self.token = "hf_loopback"  # needed to write
         self.revision = "a1b2c3d4" * 5
         self.status = None  # set it to answer every request with this error
 
@@ -67,20 +71,68 @@ class _Handler(BaseHTTPRequestHandler):
             ]
         else:
             answer = {"id": repo, "sha": hub.revision, "siblings": [{"rfilename": each} for each in files]}
+            answer["private"] = repo in hub.private
         self._send(200, json.dumps(answer).encode(), {"Content-Type": "application/json"})
 
     do_HEAD = do_GET
+
+    def do_POST(self):
+        hub, path = self.server.hub, unquote(urlsplit(self.path).path)
+        hub.requests.append((self.command, path))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.command == "PUT":
+            hub.large_files[path.rpartition("/")[2]] = body
+            return self._send(200, b"", {})
+        if self.headers["Authorization"] != f"Bearer {hub.token}":
+            status, answer = 401, {"error": "Invalid credentials"}
+        else:
+            status, answer = _write(hub, path, body)
+        self._send(status, json.dumps(answer).encode(), {"Content-Type": "application/json"})
+
+    do_PUT = do_POST
 
     def _send(self, status, body, headers):
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(body)
 
     def log_message(self, *_):
         pass
+
+
+def _write(hub, path, body):
+    if path == "/api/repos/create":
+        asked = json.loads(body)
+        repo = f"{asked['organization']}/{asked['name']}"
+        status = 409 if repo in hub.repos else 200
+        if status == 200 and (asked.get("private") or asked.get("visibility") == "private"):
+            hub.private.add(repo)
+        hub.repos.setdefault(repo, {})
+        return status, {"url": f"{hub.url}/datasets/{repo}"}
+    if path == "/api/validate-yaml":
+        return 200, {}
+    if path.endswith("/preupload/main"):
+        modes = {
+            each["path"]: "lfs" if each["path"].endswith(".gz") else "regular" for each in json.loads(body)["files"]
+        }
+        return 200, {
+            "files": [{"path": name, "uploadMode": mode, "shouldIgnore": False} for name, mode in modes.items()]
+        }
+    if path.endswith("/info/lfs/objects/batch"):
+        objects = json.loads(body)["objects"]
+        for each in objects:
+            each["actions"] = {"upload": {"href": f"{hub.url}/large/{each['oid']}"}}
+        return 200, {"transfer": "basic", "objects": objects}
+    if found := re.fullmatch(r"/api/datasets/([^/]+/[^/]+)/commit/main", path):
+        for line in map(json.loads, body.splitlines()[1:]):
+            file = line["value"]
+            data = hub.large_files[file["oid"]] if line["key"] == "lfsFile" else base64.b64decode(file["content"])
+            hub.repos[found[1]][file["path"]] = data
+        return 200, {"commitUrl": f"{hub.url}/datasets/{found[1]}/commit/{hub.revision}", "commitOid": hub.revision}
+    return 404, {}
 
 
 def _oid(data):
