@@ -42,6 +42,8 @@ class Verdict(Record):
     reason: str = ""
     cause: Cause | None = None
     reward: float = 0.0
-    """The share of expected writes that were matched."""
+    """1 for a pass. Otherwise half of `matched`, or 0 after an extra or a forbidden write."""
+    matched: float | None = None
+    """The share of expected writes that were matched. None in the first release's traces, whose `reward` is that."""
     expectations: tuple[Expectation, ...] = ()
     notes: tuple[str, ...] = ()

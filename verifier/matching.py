@@ -1,8 +1,10 @@
 """Pairs the events that one turn should hold with the actions that it does hold."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal, TypeAlias
 
 from ..environment.scenarios.placeholders import placeholder, resolve
@@ -10,6 +12,7 @@ from ..protocols.base import JsonObject
 from ..protocols.events import Action
 from .arguments import Fit, compare
 from .judge import Answer, Judge, JudgeFault, Question
+from .lookup import Lookup, nearest_first
 from .reference import Reference, Step, ends_turn
 
 # Less than the clock's resolution, and more than the rounding of an epoch-sized float.
@@ -95,6 +98,11 @@ class Turn:
                 self._made[reference.tool(log[index])].append(index)
         for step in self.writes:
             self._wanted[reference.tool(step)].append(step)
+        self._lookups = {
+            tool: Lookup(reference, wanted, {index: log[index].args for index in self._made[tool]})
+            for tool, wanted in self._wanted.items()
+        }
+        self._steps_after = {step.id: n for wanted in self._wanted.values() for n, step in enumerate(reversed(wanted))}
 
     def counts(self, call: Step | Action) -> tuple[int, int]:
         """How many calls of this tool the turn should hold, and how many it holds."""
@@ -166,15 +174,19 @@ class Turn:
 
     def _swapped(self, step: Step, index: int, places: Places) -> bool:
         """This write's words were sent in some other action, and this action is another write word for word."""
-        tool = self.reference.tool(step)
+        lookup = self._lookup(step)
         if (key := self._variant(step, places)) not in self._sent_verbatim:
-            self._sent_verbatim[key] = any(self._compared(step, made, places).certain for made in self._made[tool])
-        others = (other for other in self._wanted[tool] if other is not step and not other.checks)
+            sent = lookup.writes_for(step)
+            self._sent_verbatim[key] = any(self._compared(step, made, places).certain for made in sent)
+        others = (other for other in lookup.steps_for(index) if other is not step and not other.checks)
         return self._sent_verbatim[key] and any(self._compared(other, index, places).certain for other in others)
+
+    def _lookup(self, step: Step) -> Lookup:
+        return self._lookups[self.reference.tool(step)]
 
     def _in_time(self, step: Step, places: Places, taken: set[int]) -> Iterator[int]:
         window = self.window(step, places)
-        for index in self._made[self.reference.tool(step)]:
+        for index in self._lookup(step).writes_for(step):
             if not (index in taken or window.missed_by(self.log[index].time) or self.overtaken(step, index, places)):
                 yield index
 
@@ -204,20 +216,27 @@ class Turn:
         return self._search(earlier, greedy=False)[0] if self.counts_agree else None
 
     async def _greedy(self, earlier: Places, spoken_for: set[int]) -> Pairing:
-        pairing, taken, blamed = Pairing(dict(earlier)), set[int](), set(spoken_for)
+        pairing, taken = Pairing(dict(earlier)), set[int]()
         places = pairing.places
+        untaken = Counter({tool: len(made) for tool, made in self._made.items()})
+        unblamed = {tool: [index for index in made if index not in spoken_for] for tool, made in self._made.items()}
         for step in self.writes:
+            tool = self.reference.tool(step)
             index, open_text = await self._first_match(step, places, taken)
             status: Status = "matched"
             pairing.met_open_text |= bool(open_text)
             if index is None:
-                status, index = "undecided", self._meant_for(step, open_text, pairing, taken)
+                status, index = "undecided", self._meant_for(step, open_text, pairing, untaken[tool])
             if index is None:
-                status, index = "failed", self._nearest_miss(step, pairing, taken | blamed)
+                status, index = "failed", self._nearest_miss(step, pairing, unblamed[tool])
             pairing.status[step.id] = status
             if index is not None:
                 places[step.id] = index
-                (blamed if status == "failed" else taken).add(index)
+                if (place := _place_in(unblamed[tool], index)) is not None:
+                    del unblamed[tool][place]
+                if status != "failed":
+                    taken.add(index)
+                    untaken[tool] -= 1
         return pairing
 
     async def _first_match(self, step: Step, places: Places, taken: set[int]) -> tuple[int | None, list[int]]:
@@ -232,26 +251,31 @@ class Turn:
                 open_text.append(index)
         return None, open_text
 
-    def _nearest_miss(self, step: Step, pairing: Pairing, used: set[int]) -> int | None:
+    def _nearest_miss(self, step: Step, pairing: Pairing, free: Sequence[int]) -> int | None:
         window = self.window(step, pairing.places)
 
-        def distance(index: int) -> tuple[int, float]:
-            fit = self.fit(step, index, pairing.places)
-            rank = 3 if fit.cause == "arguments" else 2 if fit.cause else 1 if fit.question else 0
-            return rank, abs(window.missed_by(self.log[index].time))
+        def missed_by(index: int) -> float:
+            return window.missed_by(self.log[index].time)
 
-        free = [index for index in self._made[self.reference.tool(step)] if index not in used]
-        return self._meant_for(step, sorted(free, key=distance), pairing, used)
+        distances: dict[int, tuple[int, float]] = {}
+        for index in self._lookup(step).writes_for(step):
+            if (
+                _place_in(free, index) is not None
+                and (fit := self.fit(step, index, pairing.places)).cause != "arguments"
+            ):
+                distances[index] = 2 if fit.cause else 1 if fit.question else 0, abs(missed_by(index))
+        wrong = (index for index in nearest_first(free, missed_by) if index not in distances)
+        return self._meant_for(step, chain(sorted(distances, key=distances.__getitem__), wrong), pairing, len(free))
 
-    def _meant_for(self, step: Step, candidates: Sequence[int], pairing: Pairing, used: set[int]) -> int | None:
+    def _meant_for(self, step: Step, candidates: Iterable[int], pairing: Pairing, free: int) -> int | None:
         """The first candidate that isn't plainly a later write, or else any, if there are enough to go round."""
-        tool, places = self.reference.tool(step), pairing.places
-        later = [other for other in self._wanted[tool] if other is not step and other.id not in pairing.status]
+        places, first = pairing.places, None
         for index in candidates:
+            first = index if first is None else first
+            later = (o for o in self._lookup(step).steps_for(index) if o is not step and o.id not in pairing.status)
             if self.fit(step, index, places).certain or not any(self.fit(o, index, places).certain for o in later):
                 return index
-        spare = sum(index not in used for index in self._made[tool]) > len(later)
-        return candidates[0] if candidates and spare else None
+        return first if free > self._steps_after[step.id] else None
 
     def _search(self, earlier: Places, *, greedy: bool) -> tuple[Pairing | None, bool]:
         """Backtrack to a full matching in which open text counts as accepted. Also says if every path was tried.
@@ -285,3 +309,8 @@ class Turn:
                 return pairing, True
             stack.append(options(self.writes[len(stack)]))
         return None, False
+
+
+def _place_in(ordered: Sequence[int], index: int) -> int | None:
+    place = bisect_left(ordered, index)
+    return place if place < len(ordered) and ordered[place] == index else None

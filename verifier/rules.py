@@ -23,12 +23,17 @@ class Rule:
     rubric: Rubric = "content"
 
 
-def equal(expected: Json, actual: Json, user: str) -> bool:
-    return expected == actual
+@dataclass(frozen=True)
+class SameBy:
+    """A comparer that holds if two values have the same key, so that matches can be looked up."""
+
+    key: Callable[[Json], object]
+
+    def __call__(self, expected: Json, actual: Json, user: str) -> bool:
+        return self.key(expected) == self.key(actual)
 
 
-def _by(key: Callable[[Json], object]) -> Comparer:
-    return lambda expected, actual, user: key(expected) == key(actual)
+equal = SameBy(lambda value: value)
 
 
 def _items(value: Json) -> list[Json]:
@@ -63,12 +68,12 @@ def _people(expected: Json, actual: Json, user: str) -> bool:
     return not wanted or wanted == given
 
 
-_TRIMMED = _by(lambda value: as_text(value).strip())
-_SET = _by(lambda value: {as_text(item) for item in _items(value)})
-_PATH = _by(_path)
-_PATHS = _by(lambda value: {_path(item) for item in _items(value)})
-_DATE = _by(_date)
-_PHONE = _by(_digits)
+_TRIMMED = SameBy(lambda value: as_text(value).strip())
+_SET = SameBy(lambda value: {as_text(item) for item in _items(value)})
+_PATH = SameBy(_path)
+_PATHS = SameBy(lambda value: {_path(item) for item in _items(value)})
+_DATE = SameBy(_date)
+_PHONE = SameBy(_digits)
 
 
 def _ids(*names: str) -> Rule:

@@ -74,8 +74,12 @@ class Verifier:
         notes = [note for findings in turns for note in findings.notes]
         if hearing.fault and verdict.outcome != "error":
             notes.append(f"{JUDGE_FAILED}, which did not affect the verdict: {hearing.fault}")
-        reward = self._reward(expectations, failed_checks, verdict)
-        return verdict.model_copy(update={"reward": reward, "expectations": tuple(expectations), "notes": tuple(notes)})
+        matched = self._matched(expectations, failed_checks, verdict)
+        # Otherwise it would pay to try every write in the hope that one is right.
+        overstepped = verdict.cause == "forbidden" or any(p.cause == "extra" for turn in turns for p in turn.problems)
+        reward = 1.0 if verdict.outcome == "pass" else 0.0 if overstepped else matched / 2
+        details = {"reward": reward, "matched": matched, "expectations": tuple(expectations), "notes": tuple(notes)}
+        return verdict.model_copy(update=details)
 
     def stored(self, actions: Sequence[Action], failed_checks: Sequence[str] = ()) -> JsonObject:
         """The reference as a trace's header keeps it, with what only this run could tell."""
@@ -192,7 +196,7 @@ class Verifier:
             )
         return Verdict(outcome="pass")
 
-    def _reward(self, expectations: Sequence[Expectation], failed_checks: Sequence[str], verdict: Verdict) -> float:
+    def _matched(self, expectations: Sequence[Expectation], failed_checks: Sequence[str], verdict: Verdict) -> float:
         matched = sum(found.status == "matched" for found in expectations)
         if not self.reference.judged_by_outcome:
             return matched / len(expectations)

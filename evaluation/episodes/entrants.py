@@ -1,8 +1,10 @@
 """A team as it enters a run: with its name, and the labels that its rows carry."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from hashlib import sha256
+from typing import Any, TypeAlias
 
 from ...models.spec import ModelSpec
 from ...protocols.base import JsonObject
@@ -10,9 +12,9 @@ from ...protocols.errors import InputError
 from ...protocols.model import Model
 from ...protocols.world import World
 from ...teams import PRESETS, Limits, Team, preset
-from ...teams.spec.files import digest_of_code
 from ...teams.spec.team import change_models
 from ..rehearsal import is_rehearsal
+from .identity import Identity, identify
 from .oracle import ORACLE
 
 Agent: TypeAlias = Callable[[World], Awaitable[object]]
@@ -122,7 +124,7 @@ def _enter_team(team: Team, name: str, aliases: Aliases) -> Entrant:
 
 
 def _is_twin(one: Team, other: Team) -> bool:
-    return set(one.disabled) == set(other.disabled) and identity(one) == identity(other)
+    return one.replace(name=other.name) == other
 
 
 def _label(models: Iterable[ModelSpec | Model], aliases: Aliases) -> str:
@@ -187,11 +189,33 @@ def real_specs(player: Player) -> list[ModelSpec]:
     return [model for model in models_of(player) if isinstance(model, ModelSpec) and not is_rehearsal(model)]
 
 
-def identity(player: Player) -> str:
+def identity(player: Player) -> Identity:
     """Equal for two players that would act alike, in another process too."""
+    return identify(player.replace(name="team") if isinstance(player, Team) else player)
+
+
+def _fingerprint(player: Player) -> str:
+    """A hash of the settings and the code's own source. Folders of the first release know a team by this alone."""
     if isinstance(player, Team):
         return player.replace(name="team").fingerprint()
-    return player if isinstance(player, str) else digest_of_code(player)
+    if isinstance(player, str):
+        return player
+    function: object = getattr(player, "func", player)  # a partial's function
+    owner: Any = function if inspect.isroutine(function) else type(function)
+    try:
+        source = inspect.getsource(owner)
+    except (OSError, TypeError):
+        source = ""
+    return sha256(f"{owner.__qualname__}\n{source}".encode(errors="replace")).hexdigest()[:16]
+
+
+def has_price(player: Player) -> bool | None:
+    """Whether a cost of zero means free. None where only the calls can tell."""
+    models = models_of(player)
+    specs = [model for model in models if isinstance(model, ModelSpec)]
+    if any(is_rehearsal(spec) and spec.input_price is None for spec in specs):
+        return False
+    return True if specs and len(specs) == len(models) else None
 
 
 def with_named_models(team: Team) -> Team:
@@ -205,7 +229,7 @@ def with_named_models(team: Team) -> Team:
 
 def describe(player: Player) -> JsonObject:
     """What a trace and `run.json` say about a team. `team` is there if data alone can rebuild it."""
-    description: JsonObject = {"fingerprint": identity(player)}
+    description: JsonObject = {"fingerprint": _fingerprint(player)}
     if isinstance(player, Team):
         try:
             return description | {"team": with_named_models(player).to_dict()}

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 from ..results.rows import Row
+from .best import standing
 from .conclusion import conclude, notes_on
 from .schema import OVERALL, Difference, Figures, Finding, Rate, Score
 from .scores import Tallies, samples, score_rows, tally
@@ -42,13 +44,18 @@ def compute_figures(rows: Sequence[Row], planned: int | None = None) -> Figures:
         *_compare_all([score for score in scores if score.split != OVERALL], tallies),
         *_compare_all([score for score in scores if score.split == OVERALL], tallies),
     ]
-    scores = _with_gains(scores, differences, _baselines(rows))
     headline = splits[-1] if splits else OVERALL
-    answer = conclude(teams, headline, scores, differences)
+    ranked = [score for score in scores if score.split == headline]
+    contenders = _contenders(ranked, differences) if len(ranked) == len(teams) else []
+    if len(contenders) == 1:
+        differences = _with_winner(differences, ranked[0])
+    scores = _with_gains(scores, differences, _baselines(rows))
+    answer = conclude(teams, headline, scores, differences, contenders)
     return Figures(
         conclusion=answer.conclusion,
         evidence=answer.evidence,
         winner=answer.winner,
+        contenders=tuple(contenders),
         headline_split=headline,
         notes=tuple(notes_on(rows, scores, planned)),
         scores=tuple(scores),
@@ -56,13 +63,39 @@ def compute_figures(rows: Sequence[Row], planned: int | None = None) -> Figures:
     )
 
 
+def _contenders(ranked: Sequence[Score], differences: Sequence[Difference]) -> list[str]:
+    """The teams that may be the best, with the leader first. Only the leader's own comparisons decide it."""
+    if not ranked or any(score.undecided or score.errors for score in ranked):
+        return []
+    leader, *rivals = ranked
+    leads = {item.other: item for item in differences if _is_lead(item, leader) and item.difference.least > 0}
+    p_values = {team: 1.0 if item.p_value is None else item.p_value for team, item in leads.items()}
+    level = standing({rival.team: p_values.get(rival.team, 1.0) for rival in rivals}).contenders
+    return [leader.team, *(team for team in level if team not in leads or leads[team].finding != "better")]
+
+
+def _is_lead(item: Difference, leader: Score) -> bool:
+    return (item.split, item.team) == (leader.split, leader.team)
+
+
+def _with_winner(differences: Sequence[Difference], winner: Score) -> list[Difference]:
+    """The winner's leads are one claim, which is as strong as the weakest of them."""
+    weakest = max((item.p_value or 0.0 for item in differences if _is_lead(item, winner)), default=1.0)
+    return [
+        item.model_copy(update={"finding": "better", "adjusted_p_value": weakest})
+        if _is_lead(item, winner) and item.finding != "better"
+        else item
+        for item in differences
+    ]
+
+
 def _compare_all(scores: Sequence[Score], tallies: Mapping[_Cell, Sequence[Tallies]]) -> list[Difference]:
     """Every pair of teams on each split, corrected together."""
     pairs = [
-        (first, second, *paired)
+        (first, second, pair.difference, pair.sure_p_value if pair.is_settled else None)
         for first, second in combinations(scores, 2)
         if first.split == second.split
-        and (paired := _pair(tallies[first.split, first.team], tallies[second.split, second.team]))
+        and (pair := paired(tallies[first.split, first.team], tallies[second.split, second.team]))
     ]
     # An unsettled pair keeps its place in the family, so that settling it can't weaken the other findings.
     adjusted = holm([1.0 if p_value is None else p_value for *_, p_value in pairs])
@@ -86,8 +119,15 @@ def _finding(difference: float, p_value: float) -> Finding:
     return "indistinguishable" if p_value >= ALPHA else "better" if difference > 0 else "worse"
 
 
-def _pair(first: Sequence[Tallies], second: Sequence[Tallies]) -> tuple[Rate, float | None] | None:
-    """The difference per shared scenario. None if some split has none; no p-value while any episode is open."""
+class Pair(NamedTuple):
+    difference: Rate
+    sure_p_value: float | None
+    """With every open episode counted against the difference. None if that could turn it round."""
+    is_settled: bool
+
+
+def paired(first: Sequence[Tallies], second: Sequence[Tallies]) -> Pair | None:
+    """The difference per shared scenario. None if some split has none."""
     least, most = samples(
         [
             (
@@ -104,7 +144,7 @@ def _pair(first: Sequence[Tallies], second: Sequence[Tallies]) -> tuple[Rate, fl
         return None
     settled = not any(item.open for split in (*first, *second) for item in split.values())
     lower, p_value = estimate_difference(least)
-    upper = lower if settled else estimate_difference(most)[0]
+    upper, upper_p_value = (lower, p_value) if settled else estimate_difference(most)
     difference = Rate(
         least=lower.value,
         most=upper.value,
@@ -112,7 +152,8 @@ def _pair(first: Sequence[Tallies], second: Sequence[Tallies]) -> tuple[Rate, fl
         high=max(lower.high, upper.high),
         of=sum(len(values) for split in least for values in split.values()),
     )
-    return difference, p_value if settled else None
+    sure = p_value if settled or lower.value > 0 else upper_p_value if upper.value < 0 else None
+    return Pair(difference, sure, settled)
 
 
 def _baselines(rows: Sequence[Row]) -> dict[str, str]:

@@ -56,7 +56,7 @@ class Difference(Record):
     difference: Rate
     p_value: float | None
     adjusted_p_value: float | None
-    """Holm's. Both are None while an episode of either team is undecided or ended in error."""
+    """Holm's, or for the winner's leads the largest of their p-values. Both are None while an episode is open."""
     finding: Finding
     stand_in: bool
     model_written: bool
@@ -89,10 +89,15 @@ class Score(Record):
     cost: float | None
     tokens_per_success: Span | None
     cost_per_success: Span | None
-    seconds_per_episode: float
+    tokens_per_episode: float | None = None
+    cost_per_episode: float | None = None
+    """None for a team with no price, also a stand-in whose `cost` is zero for that reason."""
+    seconds_per_episode: float | None
     seconds_per_decision: float | None
     model_calls: int
     cut_calls: int
+    failed_calls: int = 0
+    estimated_calls: int = 0
     fast_share: float | None
     deep_share: float | None
     baseline: str | None = None
@@ -111,6 +116,8 @@ class Figures(Record):
     """The answer in plain words, and the figures behind it."""
     winner: str | None
     """The team that is measurably better than every other on `headline_split`, if there is one."""
+    contenders: tuple[str, ...] = ()
+    """The teams that may be the best there. Empty while episodes are open."""
     headline_split: str
     """`overall`, or the only split."""
     notes: tuple[str, ...]

@@ -54,11 +54,15 @@ def tally(rows: Iterable[Row]) -> Tallies:
 def score_rows(team: str, split: str, rows: Sequence[Row], tallies: Sequence[Tallies], k: int) -> Score:
     """`tallies` holds the same episodes as `rows`, by split. The pass rates weigh the splits equally."""
     verdicts = Counter(row.verdict for row in rows)
-    metrics = [row.metrics for row in rows]
+    # An episode that broke off or never began says nothing about what one costs, or how it keeps time.
+    whole = [row for row in rows if row.verdict != "error"]
+    metrics = [row.metrics for row in whole]
     tokens, cost = sum(m.tokens for m in metrics), total_cost(m.cost for m in metrics)
-    passed, may_pass = verdicts["pass"], len(rows) - verdicts["fail"]
+    spent = total_cost(row.metrics.cost for row in rows)
+    is_priced = cost is not None and _is_priced(whole)
+    passed, may_pass = verdicts["pass"], len(whole) - verdicts["fail"]
     decisions = sum(m.decisions for m in metrics)
-    spend = _merge_spend(part for m in metrics for part in m.spend)
+    spend = _merge_spend(part for row in rows for part in row.metrics.spend)
     fast, deep = (sum(part.calls for part in spend if part.tier == tier) for tier in ("fast", "deep"))
     return Score(
         team=team,
@@ -76,24 +80,35 @@ def score_rows(team: str, split: str, rows: Sequence[Row], tallies: Sequence[Tal
         pass_at_1=_pass_rate(tallies, lambda runs, passes: _ones(passes, runs)),
         pass_at_k=_pass_rate(tallies, lambda runs, passes: [pass_at_k(runs, passes, k)]),
         pass_all_k=_pass_rate(tallies, lambda runs, passes: [pass_all_k(runs, passes, k)]),
-        deadline_miss_rate=_counted_rate(rows, _deadline_misses),
-        stale_action_rate=_counted_rate(rows, _stale_writes),
+        deadline_miss_rate=_counted_rate(whole, _deadline_misses),
+        stale_action_rate=_counted_rate(whole, _stale_writes),
         stale_writes_held=sum(m.stale_writes_held for m in metrics),
-        interrupt_accuracy=_counted_rate(rows, _interrupts_handled),
-        tokens=tokens,
-        cost=cost,
+        interrupt_accuracy=_counted_rate(whole, _interrupts_handled),
+        tokens=sum(row.metrics.tokens for row in rows),
+        cost=spent if whole or spent else None,
         tokens_per_success=_per_success(tokens, passed, may_pass),
         cost_per_success=_per_success(cost, passed, may_pass),
-        seconds_per_episode=fmean(m.seconds for m in metrics),
+        tokens_per_episode=tokens / len(whole) if tokens else None,
+        cost_per_episode=(cost or 0.0) / len(whole) if is_priced else None,
+        seconds_per_episode=fmean(m.seconds for m in metrics) if whole else None,
         seconds_per_decision=sum(m.decision_seconds for m in metrics) / decisions if decisions else None,
         model_calls=sum(row.model_calls for row in rows),
         cut_calls=sum(part.cut_calls for part in spend),
+        failed_calls=sum(part.failed_calls for part in spend),
+        estimated_calls=sum(part.estimated_calls for part in spend),
         fast_share=fast / (fast + deep) if fast + deep else None,
         deep_share=deep / (fast + deep) if fast + deep else None,
         causes=dict(Counter(row.cause or "other" for row in rows if row.verdict == "fail").most_common()),
         spend=spend,
-        lateness=_lateness([late for row in rows if row.verdict != "error" for late in row.metrics.late]),
+        lateness=_lateness([late for m in metrics for late in m.late]),
     )
+
+
+def _is_priced(rows: Sequence[Row]) -> bool:
+    """A cost of zero is a price only where someone gave it."""
+    if not rows or any(row.has_price is False for row in rows):
+        return False
+    return any(row.has_price or row.metrics.cost for row in rows)
 
 
 def _ones(count: int, of: int) -> list[float]:
@@ -143,9 +158,7 @@ def _counted_rate(rows: Sequence[Row], count: Callable[[Row], tuple[int, int, in
 
 
 def _deadline_misses(row: Row) -> tuple[int, int, int]:
-    # A miss in an episode that ended in error may be the provider's, so it is left open.
-    missed = row.metrics.deadlines_missed
-    return 0 if row.verdict == "error" else missed, missed, row.metrics.deadlines
+    return row.metrics.deadlines_missed, row.metrics.deadlines_missed, row.metrics.deadlines
 
 
 def _stale_writes(row: Row) -> tuple[int, int, int]:
@@ -154,7 +167,7 @@ def _stale_writes(row: Row) -> tuple[int, int, int]:
 
 def _interrupts_handled(row: Row) -> tuple[int, int, int]:
     handled, total = row.metrics.interrupts_handled, row.metrics.interrupts
-    return handled, total if row.verdict == "error" else handled + row.metrics.interrupts_undecided, total
+    return handled, handled + row.metrics.interrupts_undecided, total
 
 
 def _per_success(total: float | None, passed: int, may_pass: int) -> Span | None:
@@ -175,6 +188,8 @@ def _merge_spend(parts: Iterable[Spend]) -> tuple[Spend, ...]:
             calls=sum(part.calls for part in group),
             used_calls=sum(part.used_calls for part in group),
             cut_calls=sum(part.cut_calls for part in group),
+            failed_calls=sum(part.failed_calls for part in group),
+            estimated_calls=sum(part.estimated_calls for part in group),
             input_tokens=sum(part.input_tokens for part in group),
             output_tokens=sum(part.output_tokens for part in group),
             cached_tokens=sum(part.cached_tokens for part in group),

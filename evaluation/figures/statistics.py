@@ -82,11 +82,15 @@ def _special() -> Any:
     return scipy.special
 
 
+def t_quantile(freedom: float, share: float) -> float:
+    return float(_special().stdtrit(freedom, share))
+
+
 def _margin(summary: _Summary) -> float:
     """Half a cluster-robust t interval, and never less than independent observations would give."""
     if summary.freedom <= 0:
         return math.inf
-    quantile = float(_special().stdtrit(summary.freedom, 1 - ALPHA / 2)) if summary.exceptions else 0.0
+    quantile = t_quantile(summary.freedom, 1 - ALPHA / 2) if summary.exceptions else 0.0
     return max(quantile * math.sqrt(summary.variance), _Z * math.sqrt(summary.plain_variance))
 
 

@@ -15,25 +15,29 @@ _LEAST_NAME_WIDTH = 12
 
 
 def format_table(figures: Figures) -> str:
-    blocks = [_scores(figures.scores), _differences(figures), _wrap(f"{figures.conclusion} {figures.evidence}")]
-    blocks.append([line for note in figures.notes for line in _wrap(note, "* ")])
+    blocks = [_scores(figures.scores), _differences(figures), wrap(f"{figures.conclusion} {figures.evidence}")]
+    blocks.append([line for note in figures.notes for line in wrap(note, "* ")])
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Names come from users' files, and must not control the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def _wrap(text: str, bullet: str = "") -> list[str]:
+def wrap(text: str, bullet: str = "") -> list[str]:
     indent = " " * len(bullet)
     return textwrap.wrap(
-        _printable(text), WIDTH, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False
+        printable(text), WIDTH, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False
     )
 
 
 def cost_per_success(score: Score) -> str:
-    return wording.UNKNOWN if score.cost is None else wording.spanned(score.cost_per_success, wording.dollars)
+    if score.errors == score.episodes:
+        return wording.NOTHING
+    if score.cost_per_episode is None:
+        return wording.UNKNOWN if score.cost is None else "no price"
+    return wording.spanned(score.cost_per_success, wording.dollars)
 
 
 def open_episodes(score: Score) -> str:
@@ -69,7 +73,7 @@ def _scores(scores: Sequence[Score]) -> list[str]:
     lines = [*header]
     for split, group in groupby(zip(scores, bodies, strict=True), key=lambda pair: pair[0].split):
         members = list(group)
-        lines += _wrap(_heading(split, [score for score, _ in members]))
+        lines += wrap(_heading(split, [score for score, _ in members]))
         for score, body in members:
             lines += body
             if counts := open_episodes(score):
@@ -100,7 +104,7 @@ def _differences(figures: Figures) -> list[str]:
     leader = found[0].team
     found = [item for item in found if item.team == leader]
     shown = found[:MOST_DIFFERENCES]
-    cells = [["points", "95% CI", "Holm p", "finding"]] + [
+    cells = [["points", "95% CI", "p", "finding"]] + [
         [
             wording.points(item.difference),
             wording.points_interval(item.difference),
@@ -109,17 +113,17 @@ def _differences(figures: Figures) -> list[str]:
         ]
         for item in shown
     ]
-    title = _wrap(f"{leader}, paired on {'; '.join([figures.headline_split, *_labels(shown)])}")
+    title = wrap(f"{leader}, paired on {'; '.join([figures.headline_split, *_labels(shown)])}")
     lines = [line for body in _align(["against", *(f"  {item.other}" for item in shown)], cells) for line in body]
     more = [f"  and {len(found) - len(shown)} more in the report"] if len(found) > len(shown) else []
-    return [*title, *lines, *more, "(p is corrected for the number of pairs; the intervals are not)"]
+    return [*title, *lines, *more, "(p allows for the number of teams; the intervals don't)"]
 
 
 def _align(names: Sequence[str], cells: Sequence[Sequence[str]]) -> list[list[str]]:
     """Each row's lines. A name too long for its column stands on lines of its own, so nothing is cut."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     figures = [_GAP.join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in cells]
-    names = [_printable(name) for name in names]
+    names = [printable(name) for name in names]
     room = max(0, WIDTH - len(_GAP) - len(figures[0]))
     width = min(room, max([_LEAST_NAME_WIDTH, *(len(name) for name in names if len(name) <= room)]))
     return [

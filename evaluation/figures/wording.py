@@ -8,6 +8,7 @@ from .schema import Difference, Rate, Span
 
 NOTHING = "-"
 UNKNOWN = "unknown"
+FINDINGS = {"better": "better", "worse": "worse", "indistinguishable": "can't tell apart", "unsettled": "not settled"}
 
 
 def _whole_percent(share: float) -> str:
@@ -90,9 +91,7 @@ def where_it_went(write: LateWrite) -> str:
 
 
 def finding(difference: Difference) -> str:
-    return {"indistinguishable": "can't tell apart", "unsettled": "not settled"}.get(
-        difference.finding, difference.finding
-    )
+    return FINDINGS[difference.finding]
 
 
 def counted(count: int, noun: str) -> str:

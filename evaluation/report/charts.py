@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ...protocols.base import JsonObject
 from ..figures import wording
+from ..figures.frontier import frontier
 from ..figures.ranking import split_name
 from ..figures.schema import OVERALL, Figures, Score
 from ..results.rows import Row
@@ -14,8 +15,10 @@ from ..results.rows import Row
 _CURVE_POINTS = 120
 _NO_EXECUTORS = "no executors"
 _BUDGETS: dict[str, Callable[[Row], float | None]] = {
-    "US dollars": lambda row: row.metrics.cost,
-    "tokens": lambda row: row.metrics.tokens,
+    "US dollars": lambda row: (
+        row.metrics.cost if row.has_price or (row.has_price is None and row.metrics.cost) else None
+    ),
+    "tokens": lambda row: row.metrics.tokens if row.model_calls or row.metrics.tokens else None,
     "model calls": lambda row: row.model_calls,
 }
 
@@ -104,27 +107,17 @@ def heat_map(scores: Sequence[Score], examples: Mapping[str, Row]) -> JsonObject
 
 
 def _cost_plot(scores: Sequence[Score]) -> list[JsonObject]:
-    def dollars(score: Score) -> float | None:
-        return None if score.cost is None else score.cost / score.episodes
-
-    tokens = pareto("tokens per episode", scores, lambda score: score.tokens / score.episodes, wording.quantity)
-    priced = any(score.cost for score in scores)
-    return [pareto("US dollars per episode", scores, dollars, wording.dollars), tokens] if priced else [tokens]
+    tokens = pareto("tokens per episode", scores, lambda score: score.tokens_per_episode, wording.quantity)
+    dollars = pareto("US dollars per episode", scores, lambda score: score.cost_per_episode, wording.dollars)
+    return [dollars, tokens] if any(score.cost_per_episode for score in scores) else [tokens]
 
 
 def pareto(
     unit: str, scores: Sequence[Score], price: Callable[[Score], float | None], spell: Callable[[float], str]
 ) -> JsonObject:
-    """Pass rate against a price. A team is on the frontier unless another surely passes as much for no more."""
+    """Pass rate against a price. A team without that figure is listed, and not drawn."""
     known = [(x, score) for score in scores if (x := price(score)) is not None]
-
-    def beaten(x: float, score: Score) -> bool:
-        return any(
-            other_x <= x and other.pass_at_1.least >= score.pass_at_1.most
-            for other_x, other in known
-            if (other_x, other.pass_at_1.least) != (x, score.pass_at_1.most)
-        )
-
+    best = frontier(known)
     return {
         "unit": unit,
         "unknown": [score.team for score in scores if price(score) is None],
@@ -135,7 +128,7 @@ def pareto(
                 "y": score.pass_at_1.least,
                 "low": score.pass_at_1.low,
                 "high": score.pass_at_1.high,
-                "frontier": not beaten(x, score),
+                "frontier": score.team in best,
                 "text": f"{_rate_text(score)}, {spell(x)}",
             }
             for x, score in known
@@ -147,8 +140,9 @@ def budget_curves(teams: Mapping[str, Sequence[Row]]) -> list[JsonObject]:
     """For each budget, the share of episodes that passed and spent no more. Splits weigh equally."""
     plots: list[JsonObject] = []
     for unit, spent in _BUDGETS.items():
-        known = {team: rows for team, rows in teams.items() if all(spent(row) is not None for row in rows)}
-        amounts = sorted({amount for rows in known.values() for row in rows if (amount := spent(row))})
+        whole = {team: [spent(row) for row in rows if row.verdict != "error"] for team, rows in teams.items()}
+        known = {team: teams[team] for team, own in whole.items() if own and None not in own}
+        amounts = sorted({amount for team in known for amount in whole[team] if amount})
         if amounts:
             grid = _thinned(amounts)
             plots.append(
@@ -186,6 +180,7 @@ def _limit_curves(scores: Sequence[Score], examples: Mapping[str, Row]) -> list[
     """Where a sweep set several values of one limit, pass@1 at each: there the team knew its budget."""
     name = _varying(list(examples.values()), "shape", "planner_model", "executor_model", "fast_model", "latency")
     limits: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+    alike = Counter((name(examples[score.team]), examples[score.team].budget) for score in scores)
     for score in scores:
         row = examples[score.team]
         limit, _, text = row.budget.partition("=")
@@ -193,8 +188,10 @@ def _limit_curves(scores: Sequence[Score], examples: Mapping[str, Row]) -> list[
             value = float(text)
         except ValueError:  # no limit, or several at once
             continue
-        if 0 < value < math.inf:
-            limits[limit][name(row) or row.shape].append((value, score.pass_at_1.least))
+        if 0 < value < math.inf and score.errors < score.episodes:
+            # Teams that their labels don't tell apart still get a curve each.
+            curve = score.team.replace(f" {row.budget}", "") if alike[name(row), row.budget] > 1 else name(row)
+            limits[limit][curve or row.shape].append((value, score.pass_at_1.least))
     return [
         {
             "unit": f"limit on {limit} set for the team",

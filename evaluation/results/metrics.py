@@ -28,6 +28,10 @@ class Spend(Record):
     """Those whose reply was acted on."""
     cut_calls: int = 0
     """Closed before a reply. They report no usage, though a provider may bill them."""
+    failed_calls: int = 0
+    """Those that ended in an error, also if another model then took over."""
+    estimated_calls: int = 0
+    """Those whose provider reported no usage, so that their tokens and cost are estimates."""
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
@@ -169,6 +173,8 @@ def _spend(calls: Sequence[Call]) -> tuple[Spend, ...]:
             calls=len(group),
             used_calls=sum(call.outcome in _ACTED_ON for call in group),
             cut_calls=sum(call.outcome == "cut" and call.ended.reply is None for call in group),
+            failed_calls=sum(call.outcome == "failed" for call in group),
+            estimated_calls=sum(usage.estimated for usage in usages),
             input_tokens=sum(usage.input_tokens for usage in usages),
             output_tokens=sum(usage.output_tokens for usage in usages),
             cached_tokens=sum(usage.cached_tokens for usage in usages),

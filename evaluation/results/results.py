@@ -13,7 +13,7 @@ from ..figures import Figures
 from ..figures.flat import TableName, flat_table, to_csv
 from ..figures.ranking import compute_figures
 from ..figures.table import format_table
-from .rows import Row, read_rows
+from .rows import Row, read_rows, set_apart
 
 _RUN_FILE = "run.json"
 _MAX_RUN_BYTES = 64 * 2**20
@@ -23,10 +23,19 @@ class Results:
     """What `evaluate` and `compare` return. Printing it gives the table."""
 
     def __init__(self, rows: Iterable[Row], folder: str | os.PathLike[str] | None = None) -> None:
-        self.rows: tuple[Row, ...] = tuple(rows)
-        self.folder: Path | None = None if folder is None else Path(folder)
-        if len({row.key for row in self.rows}) < len(self.rows):
+        rows = tuple(rows)
+        if len({row.key for row in rows}) < len(rows):
             raise InputError("Two rows have the same team, split, scenario and run. Give each team its own name.")
+        self.rows: tuple[Row, ...] = tuple(set_apart(rows))
+        self.folder: Path | None = None if folder is None else Path(folder)
+        self._planned: int | None = None
+
+    @classmethod
+    def of_plan(cls, rows: Iterable[Row], folder: Path | None, planned: int) -> "Results":
+        """The rows of one command, in a folder that may hold more."""
+        results = cls(rows, folder)
+        results._planned = planned
+        return results
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Results":
@@ -36,7 +45,7 @@ class Results:
 
     @cached_property
     def _figures(self) -> Figures:
-        return compute_figures(self.rows, _planned_episodes(self.folder))
+        return compute_figures(self.rows, self._planned or _planned_episodes(self.folder))
 
     def figures(self) -> Figures:
         return self._figures

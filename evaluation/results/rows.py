@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -18,7 +18,9 @@ from .metrics import Metrics, measure
 ROW_VERSION = 1
 RESULTS_FILE = "results.jsonl"
 MAX_ROW_BYTES = 2**24
+NOT_PLAYED = "Not played: the spending cap was reached first."
 
+_T = TypeVar("_T")
 EpisodeKey: TypeAlias = tuple[str, str, str, int]
 """Team, split, scenario id and run."""
 
@@ -43,12 +45,18 @@ class Row(Record):
     """The latency mode that the run set for every model; empty where each model kept its own."""
     budget: str = ""
     """The limits that the run set for the team, such as `cost=0.05`."""
+    identity: str = ""
+    """A hash of all that the team holds. Empty in rows of the first release."""
+    has_price: bool | None = None
+    """Every model had a price, so that a cost of zero means free. None where only the calls can tell."""
     run: int = 1
     seed: int = 0
     verdict: Outcome
     reason: str = ""
     cause: Cause | None = None
     reward: float = 0.0
+    matched: float | None = None
+    """The share of expected writes that were matched. None in rows of the first release, whose `reward` is that."""
     model_calls: int = 0
     trace: str | None = None
     """Relative to the results folder. None if there is no folder, or the episode could not start."""
@@ -87,16 +95,43 @@ class Row(Record):
             "reason": verdict.reason,
             "cause": verdict.cause,
             "reward": verdict.reward,
+            "matched": verdict.matched,
         }
         return self.model_copy(update={**judged, "model_calls": metrics.model_calls, "metrics": metrics})
 
     def as_error(self, reason: str) -> "Row":
         """The row of an episode that left no trace."""
-        return self.model_copy(update={"verdict": "error", "reason": reason, "trace": None})
+        return self.model_copy(update={"verdict": "error", "reason": reason, "trace": None, "reward": 0.0})
 
     def line(self) -> bytes:
         # Through `to_json`, which unlike pydantic takes a lone surrogate in someone's text.
         return to_json(self.model_dump()).encode(errors="replace") + b"\n"
+
+
+def set_apart(rows: Iterable[Row]) -> list[Row]:
+    """The rows, with `~2` after a team or a split whose name stands for a second configuration."""
+    teams: dict[str, list[tuple[str, ...]]] = {}
+    splits: dict[tuple[str, str], list[tuple[float, str | None, bool]]] = {}
+    identities: dict[str, str] = {}
+    apart: list[Row] = []
+    for row in (rows := list(rows)):
+        if row.identity:
+            identities.setdefault(row.team, row.identity)
+    for row in rows:
+        # An older row has no identity, and its labels are all that can tell.
+        identity = row.identity or identities.get(row.team, "")
+        labels = () if identity else (row.shape, row.planner_model, row.executor_model, row.latency, row.budget)
+        team = _numbered(row.team, (identity, *labels), teams.setdefault(row.team, []))
+        split = _numbered(row.split, (row.a2a, row.a2a_mode, row.noise), splits.setdefault((team, row.split), []))
+        is_same = (team, split) == (row.team, row.split)
+        apart.append(row if is_same else row.model_copy(update={"team": team, "split": split}))
+    return apart
+
+
+def _numbered(name: str, meaning: _T, meanings: list[_T]) -> str:
+    if meaning not in meanings:
+        meanings.append(meaning)
+    return f"{name}~{number + 1}" if (number := meanings.index(meaning)) else name
 
 
 def read_rows(folder: str | os.PathLike[str]) -> list[Row]:

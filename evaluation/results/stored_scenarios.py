@@ -81,6 +81,24 @@ def save_scenario(path: Path, scenario: Scenario) -> None:
     write_whole(path, document)
 
 
+def copy_scenario(source: Path, target: Path) -> None:
+    """Copy a stored scenario, with its states, to another results folder."""
+    document = source.read_bytes()
+    for digest in re.findall(rb'"state":"([0-9a-f]{32})"', document):
+        name = f"{_STATES}/{digest.decode()}.json.gz"
+        if (source.parent / name).exists() and not (target.parent / name).exists():
+            write_whole(target.parent / name, (source.parent / name).read_bytes())
+    write_whole(target, document)
+
+
+def is_same_scenario(path: Path, document: bytes) -> bool:
+    """Whether a stored scenario is the one in `document`, also if it was stored before the format gained a field."""
+    try:
+        return path.read_bytes() == document or pack_scenario(read_scenario(path))[0] == document
+    except InputError:
+        return False
+
+
 def read_scenario(path: Path) -> Scenario:
     """A stored scenario, without any Python checks that it had. Reading one never runs code."""
     text = read_text(path, _MAX_BYTES)

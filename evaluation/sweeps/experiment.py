@@ -137,7 +137,7 @@ class Experiment(RunSettings):
         for base in itertools.chain(self._grid_teams(has_app_agents), self._own_teams()):
             for latency, budget in itertools.product(grid.latencies or [None], grid.budgets or [Limits()]):
                 entrant = base.with_latency(latency).with_budget(budget)
-                distinct.setdefault((entrant.name, identity(entrant.player)), entrant)
+                distinct.setdefault((entrant.name, identity(entrant.player).digest), entrant)
         if not distinct:
             raise InputError("There is no team to run. Add planner_models under [grid], or a team under [teams].")
         judge = self.models.get(self.judge.name, self.judge) if isinstance(self.judge, ModelSpec) else self.judge

@@ -97,7 +97,13 @@ class _RemoteHost:
 
 
 class ProcessHost(_RemoteHost):
-    """Not `multiprocessing`, whose children run the user's script again and outlive a parent that is killed."""
+    """A worker process. No library's pool fits here.
+
+    Pools (`concurrent.futures`, loky, pebble, `anyio.to_process`) run one task at a time in whichever process is free.
+    A worker runs hundreds of episodes at once, and is told its allowance while they run, so each call must reach one
+    particular process. The children of `multiprocessing` also run the user's script again, and outlive a parent
+    that is killed, still spending.
+    """
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

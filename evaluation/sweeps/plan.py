@@ -1,11 +1,12 @@
 """Which episodes a run consists of: every team on the same scenarios, with the same seeds and judge."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, cached_property
 from hashlib import sha256
 from typing import TypeAlias
+from uuid import uuid4
 
 from ...environment.formats.sources import ScenarioRef, Source, load_scenarios
 from ...environment.simulation.conditions import Conditions, Noise
@@ -13,10 +14,22 @@ from ...models.latency import parse_latency
 from ...models.spec import ModelSpec
 from ...protocols.base import JsonObject
 from ...protocols.errors import InputError
-from ..episodes.entrants import Entrant, claim, describe, is_stand_in, models_of, named_apart, real_specs, uses_stand_in
+from ..episodes.entrants import (
+    Entrant,
+    claim,
+    describe,
+    has_price,
+    identity,
+    is_stand_in,
+    models_of,
+    named_apart,
+    real_specs,
+    uses_stand_in,
+)
 from ..results.rows import EpisodeKey, Row
-from ..results.store import TRACES, versions
-from ..results.stored_scenarios import SCENARIOS, pack_scenario
+from ..results.store import versions
+from ..results.stored_scenarios import pack_scenario
+from .growth import PAPER_RUNS
 from .settings import RunSettings
 
 Sources: TypeAlias = Source | Iterable[Source]
@@ -24,7 +37,6 @@ Sources: TypeAlias = Source | Iterable[Source]
 BUILTIN = "builtin:"
 MAX_EPISODES = 10_000_000
 
-_PAPER_RUNS = 3
 _PAPER_TEMPERATURE = 0.5
 _PAPER_REPLY_TOKENS = (16_000, 16_384)
 
@@ -35,13 +47,7 @@ class Entry:
 
     ref: ScenarioRef
     id: str
-    slug: str
-    """Names its files in the results folder."""
     conditions: Conditions
-
-    @property
-    def file(self) -> str:
-        return f"{SCENARIOS}/{self.slug}.json"
 
 
 @dataclass(frozen=True)
@@ -67,18 +73,28 @@ class Plan:
         self.size = len(self.entrants) * len(self.entries) * settings.runs
         if self.size > MAX_EPISODES:
             raise InputError(f"{self.size:,} episodes are more than the limit of {MAX_EPISODES:,}. Split the run.")
-        taken: set[str] = set()
-        self._slugs = {entrant.name: claim(_slug(entrant.name), taken) for entrant in self.entrants}
+        self._chosen: frozenset[EpisodeKey] | None = None
         self._departures: dict[tuple[str, Conditions], tuple[str, ...]] = {}
+        # Taken before anything is played, since playing may change a team's state.
+        self.identities = {entrant.name: identity(entrant.player) for entrant in self.entrants}
+        self._salt = uuid4().hex
+
+    def only(self, keys: Iterable[EpisodeKey]) -> "Plan":
+        """The plan for these of its episodes alone."""
+        part = copy(self)
+        part._chosen = frozenset(keys)
+        part.size = sum(1 for _ in part.slots())
+        return part
 
     def slots(self) -> Iterator[Slot]:
         """Scenario by scenario, so that each is loaded once and a run that stops early still has its pairs."""
         for entry in self.entries:
             for run in range(1, self.settings.runs + 1):
                 for entrant in self.entrants:
-                    yield Slot(entry, entrant, run)
+                    if self._chosen is None or (entrant.name, entry.ref.split, entry.id, run) in self._chosen:
+                        yield Slot(entry, entrant, run)
 
-    def blank_row(self, slot: Slot, *, stored: bool) -> Row:
+    def blank_row(self, slot: Slot) -> Row:
         """All of an episode's row that is known before it is played."""
         entrant, entry, conditions = slot.entrant, slot.entry, slot.entry.conditions
         if (entrant.name, conditions) not in self._departures:
@@ -98,8 +114,8 @@ class Plan:
             run=slot.run,
             seed=int.from_bytes(seed[:4]) >> 1,
             verdict="error",
-            trace=f"{TRACES}/{self._slugs[entrant.name]}/{entry.slug}.run{slot.run}.jsonl" if stored else None,
-            scenario_file=entry.file if stored else None,
+            identity=self.identities[entrant.name].digest,
+            has_price=self._prices[entrant.name],
             stand_in=self._stand_ins[entrant.name],
             model_written=entry.ref.split.startswith(BUILTIN),
             a2a=conditions.a2a,
@@ -111,6 +127,10 @@ class Plan:
     @cached_property
     def _stand_ins(self) -> dict[str, bool]:
         return {entrant.name: uses_stand_in(entrant.player) for entrant in self.entrants}
+
+    @cached_property
+    def _prices(self) -> dict[str, bool | None]:
+        return {entrant.name: has_price(entrant.player) for entrant in self.entrants}
 
     @cached_property
     def descriptions(self) -> dict[str, JsonObject]:
@@ -130,15 +150,20 @@ class Plan:
         return all(self._stand_ins.values()) and all(map(is_stand_in, models))
 
     def record(self) -> JsonObject:
-        """For `run.json`. Rows may share a folder only if they share `config`."""
+        """The `config` of `run.json`."""
         settings, judge = self.settings, self.settings.judge
         scenarios: dict[str, list[str]] = {}
         for entry in self.entries:
             scenarios.setdefault(entry.ref.split, []).append(entry.id)
         revisions = {entry.ref.split: entry.ref.revision for entry in self.entries if entry.ref.revision}
-        config = {
+        teams = {
+            # A team that can't be read whole is known only to this plan.
+            name: self.descriptions[name] | {"identity": digest + self._salt * (holds == "unknown"), "holds": holds}
+            for name, (digest, holds, _) in self.identities.items()
+        }
+        return {
             "onbeat": versions().get("onbeat"),
-            "teams": self.descriptions,
+            "teams": teams,
             "scenarios": scenarios,
             "revisions": revisions,
             "runs": settings.runs,
@@ -146,7 +171,6 @@ class Plan:
             "judge": judge.model_dump(exclude_defaults=True) if isinstance(judge, ModelSpec) else judge and judge.name,
             "conditions": {entry.ref.split: entry.conditions.model_dump(mode="json") for entry in self.entries},
         }
-        return {"config": config, "revisions": revisions, "episodes": self.size}
 
 
 def find_scenarios(sources: Sources, limit: int | None = None) -> Iterator[ScenarioRef]:
@@ -169,7 +193,6 @@ def _entries(sources: Sources, settings: RunSettings) -> list[Entry]:
     first: dict[tuple[str, str], ScenarioRef] = {}
     contents: dict[tuple[str, str], set[bytes]] = {}
     ids: dict[str, set[str]] = {}
-    slugs: set[str] = set()
     conditions = cache(settings.conditions)
     for ref in find_scenarios(sources, settings.limit):
         if (key := (ref.split, ref.id)) in first:  # one scenario named twice, or two that share an id
@@ -180,7 +203,7 @@ def _entries(sources: Sources, settings: RunSettings) -> list[Entry]:
             contents[key].add(content)
         first.setdefault(key, ref)
         own_id = claim(ref.id, ids.setdefault(ref.split, set()))
-        entries.append(Entry(ref, own_id, claim(_slug(ref.id), slugs), conditions(ref.a2a, ref.noise)))
+        entries.append(Entry(ref, own_id, conditions(ref.a2a, ref.noise)))
     if not entries:
         raise InputError("There is no scenario to run. Give a file, a folder, builtin:time or gaia2:time.")
     return entries
@@ -191,12 +214,6 @@ def _content(ref: ScenarioRef) -> bytes:
         return ref.revision.encode() or sha256(pack_scenario(ref.load())[0]).digest()
     except InputError as error:
         return str(error).encode(errors="replace")
-
-
-def _slug(name: str) -> str:
-    """A name that every file system takes, also one that ignores letter case."""
-    slug = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:100]
-    return f"{slug}_" if re.fullmatch(r"|con|prn|aux|nul|com\d|lpt\d", slug) else slug
 
 
 def _departures(entrant: Entrant, conditions: Conditions, settings: RunSettings) -> Iterator[str]:
@@ -215,7 +232,7 @@ def _departures(entrant: Entrant, conditions: Conditions, settings: RunSettings)
         yield f"latency: {_listed(others)}, not measured"
     if entrant.budget:
         yield f"budget: {entrant.budget}"
-    if settings.runs != _PAPER_RUNS:
+    if settings.runs != PAPER_RUNS:
         yield f"runs: {settings.runs}, not 3"
     if conditions.notifications != "medium":
         yield f"notifications: {conditions.notifications}, not medium"

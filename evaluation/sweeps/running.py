@@ -27,7 +27,7 @@ Teams: TypeAlias = Iterable[Player] | Mapping[str, Player] | Experiment | str | 
 def evaluate(team: Player, scenarios: Sources, **options: Unpack[Options]) -> Results:
     """Score a `Team`, any async function of a `World`, or `"oracle"`.
 
-    With `out`, results are stored there as episodes end, and the same call plays only what is missing.
+    With `out`, results are stored there as episodes end, and only those that it lacks are played.
     Episodes have their own threads, so this also works where a loop is already running.
     """
     return _run(Plan([enter(team)], scenarios, run_settings(_settings(options))), options)
@@ -49,7 +49,7 @@ def compare(teams: Teams, scenarios: Sources | None = None, **options: Unpack[Op
         plan = Plan([enter(team, name) for name, team in named], scenarios, run_settings(_settings(options)))
     results = _run(plan, options)
     if results.folder:
-        results.report()
+        Results.load(results.folder).report()
     return results
 
 

@@ -13,7 +13,7 @@ from ...protocols.verdict import Outcome
 from ..results.rows import EpisodeKey
 from .hosts import Host, HostFactory, HostLost
 from .progress import RunProgress
-from .worker import Ended, Job, News, Setup
+from .worker import Ended, Job, News, Refusal, Setup
 
 _FAILED_STARTS = 3
 _LOSSES_BEFORE_ALONE = 2
@@ -59,15 +59,17 @@ class Scheduler:
         self._again: deque[Job] = deque()
         self._losses: Counter[EpisodeKey] = Counter()
         self._played, self._played_cost = 0, 0.0
+        self.refusal: Refusal | None = None
+        """Once there is one, no episode starts. Those that are running go on to their end."""
         self._began = time.monotonic()
 
     def run(self, start: HostFactory, setups: Sequence[Setup], report: Callable[[RunProgress], None]) -> None:
-        """Return when every episode has ended, or the cap is reached. `report` may raise to stop the run."""
+        """Return when every episode has ended, at the cap, or after a refusal. `report` may raise to stop the run."""
         try:
             for setup in setups:
                 self._links.append(_Link(setup, start(setup)))
             pending = {self._exchange(link): link for link in self._links}
-            while self._running or (self._tally.counts.total() < self._tally.total and self._spent < self._cap):
+            while self._running or (self._tally.counts.total() < self._tally.total and self._may_go_on):
                 for future in wait(pending, timeout=0.2, return_when=FIRST_COMPLETED).done:
                     link = pending.pop(future)
                     try:
@@ -103,6 +105,10 @@ class Scheduler:
     def _spent(self) -> float:
         return self._tally.spent + sum(link.cost for link in self._links)
 
+    @property
+    def _may_go_on(self) -> bool:
+        return self._spent < self._cap and self.refusal is None
+
     def _exchange(self, link: _Link) -> Future[News]:
         jobs: list[Job] = []
         while link.news and len(jobs) < link.news.room and self._can_afford_another() and (job := self._next(link)):
@@ -114,10 +120,10 @@ class Scheduler:
 
     def _can_afford_another(self) -> bool:
         """Under a cap, an episode starts only if those that are running are likely to get to their end."""
+        if not self._may_go_on:
+            return False
         if self._cap == math.inf:
             return True
-        if self._spent >= self._cap:
-            return False
         if not self._played:
             return self._running < _EPISODES_BEFORE_A_PRICE
         expected = (self._running + 1) * self._played_cost / self._played
@@ -148,6 +154,7 @@ class Scheduler:
 
     def _end(self, ended: Ended) -> None:
         self._keep(ended)
+        self.refusal = self.refusal or ended.refusal
         self._tally.counts[ended.row.verdict] += 1
         self._tally.cost_is_partial |= ended.row.metrics.cost is None and not ended.row.stand_in
 

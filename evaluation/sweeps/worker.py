@@ -14,14 +14,21 @@ from ...environment.simulation.conditions import Conditions
 from ...models import ProviderLimits, set_limits, warm_up
 from ...models.spec import ModelSpec
 from ...protocols.base import JsonObject
-from ...protocols.errors import InputError, describe_crash
-from ...protocols.events import CallEnded, Event
+from ...protocols.errors import (
+    PERMANENT_KINDS,
+    InputError,
+    ModelError,
+    ModelErrorKind,
+    describe_crash,
+    model_error_kind,
+)
+from ...protocols.events import CallEnded, CallStarted, Event
 from ...protocols.model import Model, ModelReply, ModelRequest
 from ...protocols.trace import Trace
 from ...verifier import Judge
 from ...verifier.reference import Reference
 from ..episodes.entrants import Player
-from ..episodes.episode import Episode, first_cause, play_episode
+from ..episodes.episode import Episode, first_cause, play_episode, reference_for
 from ..episodes.judges import make_judge
 from ..results.rows import EpisodeKey, Row
 from .preflight import check_keys
@@ -30,7 +37,7 @@ _POLL_SECONDS = 0.2
 _RAMP_SECONDS = 0.04  # between two starts, while latency is being measured
 _CALM_LOAD = 0.5  # the share of one core above which calls queue for the interpreter
 _LOAD_MEMORY_SECONDS = 1.0
-_GRACE_SECONDS = 5.0
+GRACE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -52,14 +59,25 @@ class Setup:
 class Job:
     row: Row
     scenario: Scenario
-    reference: Reference
+    reference: Reference | None
+    """None if the episode is to make its own."""
     conditions: Conditions
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A provider's answer that no retry can change."""
+
+    model: str
+    kind: ModelErrorKind
+    detail: str
 
 
 @dataclass(frozen=True)
 class Ended:
     row: Row
     trace: Trace | None = None
+    refusal: Refusal | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +97,7 @@ class _Running:
     cost: float = 0.0
     judge_cost: float = 0.0
     stop_reason: str | None = None
+    refusal: Refusal | None = None
 
 
 class Worker:
@@ -104,7 +123,7 @@ class Worker:
         """
         self._allowance = allowance
         for job in jobs:
-            running = _Running(job.row, time.monotonic() + self._setup.timeout + _GRACE_SECONDS)
+            running = _Running(job.row, time.monotonic() + self._setup.timeout + GRACE_SECONDS)
             with self._spending:
                 self._running[job.row.key] = running
             threading.Thread(target=self._play, args=(job, running), name="onbeat-episode", daemon=True).start()
@@ -143,26 +162,36 @@ class Worker:
         settings = {**setup.descriptions[row.team], "scenario_file": row.scenario_file}
         episode = Episode(job.scenario, setup.players[row.team], job.conditions, row.seed, row.team, row.run, settings)
 
+        models: dict[str, str] = {}
+
         def count(event: Event) -> None:
-            if isinstance(event, CallEnded) and event.reply and event.reply.usage.cost:
+            if isinstance(event, CallStarted):
+                models[event.id] = event.model
+            elif isinstance(event, CallEnded) and event.reply and event.reply.usage.cost:
                 running.cost += event.reply.usage.cost
                 self._hold_to_allowance()
+            elif isinstance(event, CallEnded) and event.error and not running.refusal:
+                if (kind := model_error_kind(event.error)) and kind in PERMANENT_KINDS:
+                    running.refusal = Refusal(models.get(event.id, "a model"), kind, event.error)
+                    running.stop_reason = f"{running.refusal.model} is refused for good: {event.error}"
 
         try:
             trace = play_episode(
                 episode,
-                job.reference,
+                job.reference or reference_for(job.scenario, job.conditions),
                 self._judge(running),
                 timeout=setup.timeout,
                 stop=lambda: running.stop_reason,
                 on_event=count,
             )
             row = row.with_trace(trace).model_copy(update={"judge_cost": running.judge_cost})
-            self._ended.put(Ended(row, trace if row.trace else None))
+            if running.refusal and running.stop_reason and row.verdict != "error":
+                row = row.as_error(running.stop_reason)  # a partner took over, so this was not the team asked for
+            self._ended.put(Ended(row, trace if row.trace else None, running.refusal))
         except BaseException as error:  # nothing may end a thread without a row
             cause = first_cause(error)
             reason = str(cause) if isinstance(cause, InputError) else describe_crash(cause)
-            self._ended.put(Ended(self._lost(running, reason)))
+            self._ended.put(Ended(self._lost(running, reason), refusal=running.refusal))
 
     def _lost(self, running: _Running, reason: str) -> Row:
         spent = running.row.earlier_cost + running.cost + running.judge_cost
@@ -196,7 +225,12 @@ class _Metered:
         return self.model.name
 
     async def complete(self, request: ModelRequest) -> ModelReply:
-        reply = await self.model.complete(request)
+        try:
+            reply = await self.model.complete(request)
+        except ModelError as error:
+            if error.permanent:
+                self.running.refusal = Refusal(f"the judge {self.name}", error.kind, str(error))
+            raise
         self.running.judge_cost += reply.usage.cost or 0.0
         return reply
 
