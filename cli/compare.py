@@ -22,7 +22,11 @@ def _swap(text: str) -> tuple[str, str]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Flags replace the experiment's own settings."
     parser.add_argument("experiment", metavar="EXPERIMENT.toml")
-    parser.add_argument("--dry-run", action="store_true", help="print the episode count and a rough cost, and stop")
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="print the episode count, a rough cost and the lead it can detect, and stop",
+    )
     parser.add_argument("--scenarios", nargs="+", metavar="SCENARIO", help="files, folders or splits")
     parser.add_argument(
         "--model",
@@ -33,14 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--judge", metavar="M", help="a key under [models], a LiteLLM name, or none")
     sweeping.add_run_arguments(parser)
+    sweeping.add_target_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..evaluation.results.results import Results
     from ..evaluation.sweeps.experiment import Experiment
     from ..protocols.errors import InputError
 
-    options.settings_from(args, *sweeping.RUN_SETTINGS)  # so that a wrong value is blamed on its flag
-    flags = options.given(args, "scenarios", "judge", *sweeping.RUN_SETTINGS)
+    flags = options.given(args, "scenarios", "judge") | options.given_settings(args)
     experiment = Experiment.load(args.experiment).replace(models=dict(args.model or []), **flags)
     try:
         plan = experiment.plan()
@@ -50,13 +55,13 @@ def run(args: argparse.Namespace) -> int:
         _print_estimate(plan)
         return 0
     results = sweeping.carry_out(plan, args.out)
-    print(f"Report: {plain(str(results.report()))}")
-    return sweeping.exit_status(results)
+    print(f"Report: {plain(str(Results.load(results.folder or args.out).report()))}")
+    return sweeping.exit_status(results, args.fail_under)
 
 
 def _print_estimate(plan: Plan) -> None:
     from ..evaluation.figures.wording import dollars
-    from ..evaluation.sweeps.estimate import estimate
+    from ..evaluation.sweeps.estimate import detection, estimate
     from ..evaluation.sweeps.preflight import check_keys, check_plan
     from ..protocols.errors import InputError
 
@@ -81,3 +86,9 @@ def _print_estimate(plan: Plan) -> None:
             "That is the tokens of a rehearsal on a few scenarios, at each model's price, without the judge.\n"
             "Real models look up more and reason, so expect several times as much. --max-cost sets a cap."
         )
+    if len(plan.entrants) > 1:
+        text, can_detect = detection(plan)
+        if can_detect:
+            print(f"\n{text}")
+        else:
+            warn(text)

@@ -8,20 +8,17 @@ import shlex
 import shutil
 import sys
 import time
-from collections import Counter
-from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .options import add_setting_arguments
 from .terminal import plain, warn
 
 if TYPE_CHECKING:
     from ..evaluation.results.results import Results
-    from ..evaluation.results.rows import Row
     from ..evaluation.sweeps.plan import Plan
     from ..evaluation.sweeps.progress import RunProgress
 
-RUN_SETTINGS = ("runs", "seed", "limit", "concurrency", "timeout", "max_cost", "workers", "ray")
 DEFAULT_PARENT = Path("onbeat-results")
 
 _FAILURES_SHOWN = 10
@@ -29,22 +26,30 @@ _SECONDS_BETWEEN_LINES = {True: 0.1, False: 10.0}  # on a terminal, and in a log
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    run = parser.add_argument_group("run")
-    run.add_argument(
-        "--out", metavar="DIR", help="the results folder; the same command resumes it (default: a new one)"
+    add_setting_arguments(parser, "run").add_argument(
+        "--out", metavar="DIR", help="the results folder; only what it lacks is played (default: a new one)"
     )
-    run.add_argument("--runs", type=int, metavar="N", help="repeats of each scenario (default: 1)")
-    run.add_argument("--seed", type=int, metavar="N", help="the seed that every episode's own comes from (default: 0)")
-    run.add_argument("--limit", type=int, metavar="N", help="the first N scenarios of each split, folder or file")
-    run.add_argument("--concurrency", type=int, metavar="N", help="episodes at once (default: 8 for each worker)")
-    run.add_argument("--timeout", metavar="S", help="the wall time that an episode may take (default: 1860 s)")
-    run.add_argument("--max-cost", type=float, metavar="USD", help="stop once the folder's episodes have cost this")
-    run.add_argument("--workers", type=int, metavar="N", help="worker processes")
-    run.add_argument("--ray", metavar="ADDRESS", help="play the episodes on this Ray cluster")
+
+
+def add_target_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fail-under", type=_rate, metavar="RATE", help="exit with 1 if a team's pass@1 is below this, as in 80%%"
+    )
+
+
+def _rate(text: str) -> float:
+    try:
+        number = float(text.strip().removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number <= 100:
+        raise argparse.ArgumentTypeError("give a pass rate, as in 80% or 0.8")
+    return number / 100 if "%" in text or number > 1 else number
 
 
 def carry_out(plan: Plan, out: str | None) -> Results:
-    """Check the plan, run it with progress on stderr, and print the table and the failures."""
+    """Check the plan, run it with progress on stderr, and print the folder's table and this run's failures."""
+    from ..evaluation.results.results import Results
     from ..evaluation.results.store import fresh_folder
     from ..evaluation.sweeps.preflight import check_plan
     from ..evaluation.sweeps.sweep import Sweep
@@ -66,14 +71,23 @@ def carry_out(plan: Plan, out: str | None) -> Results:
         line.close()
     if plan.settings.max_cost is not None and line.state and line.state.cost >= plan.settings.max_cost:
         warn(f"The spending cap was reached. To go on, raise --max-cost and give --out {_quoted(folder)}")
-    print(results)
+    print(Results.load(folder))
     _print_failures(results, folder)
     print(f"\nResults: {plain(str(folder))}")
     return results
 
 
-def exit_status(results: Results) -> int:
-    return int(any(row.verdict == "error" for row in results.rows))
+def exit_status(results: Results, target: float | None = None) -> int:
+    from ..evaluation.figures.failures import short_of
+    from ..evaluation.figures.wording import percent
+
+    short = [] if target is None else short_of(results.figures(), target)
+    for score in short:
+        print(
+            plain(f"onbeat: {score.team} passes {percent(score.pass_at_1)}, under the target of {percent(target)}."),
+            file=sys.stderr,
+        )
+    return int(bool(short) or any(row.verdict == "error" for row in results.rows))
 
 
 def _quoted(path: Path) -> str:
@@ -81,24 +95,18 @@ def _quoted(path: Path) -> str:
 
 
 def _print_failures(results: Results, folder: Path) -> None:
-    rows = sorted((row for row in results.rows if row.verdict != "pass"), key=lambda row: row.verdict != "error")
-    if not rows:
+    from ..evaluation.figures.failures import telling_failures
+
+    if not (shown := telling_failures(results.rows, _FAILURES_SHOWN)):
         return
-    # Errors first and each reason once, with the teams taking turns.
-    alike = Counter((row.team, row.reason) for row in rows)
-    by_team: dict[str, dict[str, Row]] = {}
-    for row in rows:
-        by_team.setdefault(row.team, {}).setdefault(row.reason, row)
-    turns = (row for turn in zip_longest(*(own.values() for own in by_team.values())) for row in turn if row)
-    shown = sorted(turns, key=lambda row: row.verdict != "error")[:_FAILURES_SHOWN]
     print("\nNot passed:")
-    for row in shown:
-        others = f" and {count - 1} more" if (count := alike[row.team, row.reason]) > 1 else ""
+    for row, count in shown:
+        others = f" and {count - 1} more" if count > 1 else ""
         print(plain(f"  {row.verdict}  {row.team}  {row.scenario_id} run {row.run}{others}"))
         print(plain(f"      {' '.join(row.reason.split()):.600}"))
-    if (rest := len(rows) - sum(alike[row.team, row.reason] for row in shown)) > 0:
+    if rest := sum(row.verdict != "pass" for row in results.rows) - sum(count for _, count in shown):
         print(f"  ... and {rest} more, in results.jsonl")
-    if trace := next((row.trace for row in shown if row.trace), None):
+    if trace := next((row.trace for row, _ in shown if row.trace), None):
         print(f"To see what happened: onbeat show {_quoted(folder / trace)}")
 
 

@@ -191,7 +191,11 @@ def real_specs(player: Player) -> list[ModelSpec]:
 
 def identity(player: Player) -> Identity:
     """Equal for two players that would act alike, in another process too."""
-    return identify(player.replace(name="team") if isinstance(player, Team) else player)
+    return identify(unnamed(player))
+
+
+def unnamed(player: Player) -> Player:
+    return player.replace(name="team") if isinstance(player, Team) else player
 
 
 def _fingerprint(player: Player) -> str:

@@ -25,6 +25,7 @@ Holds: TypeAlias = Literal["data", "code", "state", "unknown"]
 
 _ORDER: tuple[Holds, ...] = ("data", "code", "state", "unknown")
 _MOST_VALUES = 500_000
+_MOST_REMEMBERED = 2000
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 _INERT = (type(threading.Lock()), type(threading.RLock()), logging.Logger, ContextVar)
 _CLASS_MACHINERY = ("_abc_impl", "model_fields", "model_computed_fields")
@@ -38,19 +39,38 @@ class Identity(NamedTuple):
     """What could not be compared, if `holds` is `unknown`."""
 
 
+_played: dict[str, tuple[list[object], Identity]] = {}
+"""By what a team turned into while it played: the objects that hold its state, and who it was before."""
+
+
 def identify(team: object) -> Identity:
+    identity, holders = _read(team)
+    same_holders, before = _played.get(identity.digest, (None, identity))
+    return before if same_holders is not None and [*map(id, same_holders)] == [*map(id, holders)] else identity
+
+
+def note_played(team: object, before: Identity) -> None:
+    """A counter or a cache that the team's own episodes filled doesn't make it another team in this process."""
+    if before.holds == "state" and (after := _read(team))[0].digest != before.digest:
+        _played[after[0].digest] = after[1], before
+        if len(_played) > _MOST_REMEMBERED:
+            del _played[next(iter(_played))]
+
+
+def _read(team: object) -> tuple[Identity, list[object]]:
     reader = _Reader()
     try:
         digest = reader.read(team)
     except (RecursionError, OverflowError):
-        return Identity(_digest([type(team).__qualname__]), "unknown", "more objects than can be compared")
-    return Identity(digest, reader.holds, reader.unreadable)
+        return Identity(_digest([type(team).__qualname__]), "unknown", "more objects than can be compared"), []
+    return Identity(digest, reader.holds, reader.unreadable), reader.holders
 
 
 class _Reader:
     def __init__(self) -> None:
         self.holds: Holds = "data"
         self.unreadable = ""
+        self.holders: list[object] = []
         self._path: dict[int, int] = {}
         self._known: dict[int, tuple[object, str]] = {}  # holds each object, so that its id isn't used again
         self._count = 0
@@ -95,6 +115,8 @@ class _Reader:
         if _is_ours(kind) and (settings := _settings_of(value)) is not None:
             return [kind.__name__, *self._named(settings)]
         self._note("state")
+        if not _is_library(kind.__module__) or isinstance(value, ScriptedModel):
+            self.holders.append(value)
         return [self.read(kind), *self._state(value)]
 
     def _function(self, function: FunctionType) -> list[str]:
@@ -104,6 +126,7 @@ class _Reader:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             try:
                 captured.append((name, cell.cell_contents))
+                self.holders.append(cell)
             except ValueError:  # not assigned yet
                 continue
         module = str(function.__globals__.get("__name__"))

@@ -32,8 +32,12 @@ _Bounds: TypeAlias = tuple[str, Sequence[float], Sequence[float]]
 """A cluster, with some of its observations at their least and at their most."""
 
 
+def cluster_name(family: str, scenario: str) -> str:
+    return f"family {family}" if family else f"scenario {scenario}"
+
+
 def cluster_of(row: Row) -> str:
-    return f"family {row.family}" if row.family else f"scenario {row.scenario_id}"
+    return cluster_name(row.family, row.scenario_id)
 
 
 def tally(rows: Iterable[Row]) -> Tallies:

@@ -1,5 +1,6 @@
-"""A rough cost for a run that has not been made: the tokens of a rehearsal, at the real models' prices."""
+"""What a run that has not been made will cost, roughly, and what it can show."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
@@ -11,6 +12,9 @@ from ...protocols.errors import InputError
 from ...teams import Team
 from ..episodes.entrants import Entrant, is_stand_in, models_of, uses_stand_in, with_named_models
 from ..episodes.episode import play
+from ..figures.best import detectable
+from ..figures.conclusion import FEW_CLUSTERS
+from ..figures.scores import cluster_name
 from ..rehearsal import is_rehearsal
 from ..results.metrics import measure
 from .plan import Entry, Plan
@@ -29,13 +33,33 @@ class Estimate:
 
 
 def estimate(plan: Plan) -> list[Estimate]:
-    """No model is called."""
+    """The tokens of a rehearsal, at the real models' prices. No model is called."""
     splits: dict[str, list[Entry]] = {}
     for entry in plan.entries:
         splits.setdefault(entry.ref.split, []).append(entry)
     samples = [(len(entries) * plan.settings.runs, _sample(entries)) for entries in splits.values()]
     episodes = plan.size // len(plan.entrants)
     return [Estimate(entrant.name, episodes, *_cost(entrant, samples)) for entrant in plan.entrants]
+
+
+def detection(plan: Plan) -> tuple[str, bool]:
+    """What lead the plan's scenarios and runs can show, in words, and whether they can show any."""
+    splits: dict[str, list[str]] = {}
+    for entry in plan.entries:
+        splits.setdefault(entry.ref.split, []).append(cluster_name(entry.ref.family, entry.id))
+    size = f"{len({name for names in splits.values() for name in names}):,} independent scenarios or families"
+    if (lead := detectable(list(splits.values()), plan.settings.runs)) is None:
+        return (
+            f"This design can detect no difference, not even 100% against 0%. It has {size}, and needs at least "
+            f"{FEW_CLUSTERS}, with two in each split. More runs don't help: add scenarios of other kinds."
+        ), False
+    least, most = (math.ceil(share * 100) for share in lead)
+    if least == most:
+        return f"With {size}, a lead of about {most} points is detected four times in five.", True
+    return (
+        f"With {size}, a lead of about {least} to {most} points is detected four times in five:\n"
+        f"{least} if every episode is independent, and {most} if each of those passes or fails as a whole."
+    ), True
 
 
 def _sample(entries: list[Entry]) -> list[tuple[Entry, Scenario]]:

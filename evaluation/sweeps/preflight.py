@@ -10,7 +10,7 @@ from ...models.catalog import look_up, missing_key, price
 from ...protocols.errors import InputError, require
 from ...teams import Team
 from ...teams.spec.roles import misfits
-from ..episodes.entrants import is_stand_in, models_of, uses_stand_in
+from ..episodes.entrants import Agent, Player, is_stand_in, models_of, uses_stand_in
 from ..rehearsal import check_rehearsal_name, is_rehearsal
 from .plan import Plan
 
@@ -21,6 +21,17 @@ def check_keys(specs: Iterable[ModelSpec]) -> None:
     missing = {f"{spec.name} needs a key: set {variable}." for spec in specs if (variable := missing_key(spec))}
     if missing:
         raise InputError(" ".join(sorted(missing)))
+
+
+def check_live(player: Player) -> Team | Agent:
+    """In a live world, a team's models must be real ones, with their keys set."""
+    if isinstance(player, str):
+        raise InputError("--team oracle replays a scenario's solution, so only `onbeat run` can use it.")
+    specs = [model for model in models_of(player) if isinstance(model, ModelSpec)]
+    if rehearsed := [spec.name for spec in specs if is_rehearsal(spec)]:
+        raise InputError(f"{rehearsed[0]} only plays scenarios. Name a real model, such as openai/gpt-5.6-luna.")
+    check_keys(specs)
+    return player
 
 
 def check_plan(plan: Plan, *, keys: bool = True) -> list[str]:
@@ -61,7 +72,9 @@ def _check_rehearsal_prices(specs: Sequence[ModelSpec]) -> list[str]:
         raise InputError(f"{halves[0]} has half a price. Give both input_price and output_price, or neither.")
     free = sorted({spec.name for spec in specs if price(spec) is None})
     if free and any(map(price, specs)):
-        return [f"{', '.join(free)}: no price was given, so it counts as free beside the models that have one."]
+        return [
+            f"{', '.join(free)}: no price was given, so the teams that use it are left out of every comparison of cost."
+        ]
     return []
 
 

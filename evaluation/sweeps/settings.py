@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias, TypedDict
+from typing import Annotated, Any, Literal, TypeAlias, TypedDict, get_args, get_origin
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
@@ -32,28 +34,54 @@ _NUMBER = BeforeValidator(_not_a_switch)
 _WORD = BeforeValidator(_lower)
 Count: TypeAlias = Annotated[int, _NUMBER, Field(ge=1, le=1_000_000)]
 Amount: TypeAlias = Annotated[float, _NUMBER, Field(gt=0)]
+Seed: TypeAlias = Annotated[int, _NUMBER, Field(ge=-(2**63), lt=2**63)]
+Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
+Workers: TypeAlias = Annotated[int, _NUMBER, Field(ge=1, le=4096)]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Makes a setting a flag of the commands too. `parse` reads its text; `bool` makes it a switch."""
+
+    help: str
+    metavar: str | None = None
+    parse: Callable[[str], object] = str
+    group: Literal["run", "conditions"] = "run"
+
+
+_Condition = partial(Flag, group="conditions")
 
 
 class RunSettings(Settings):
-    # What is measured. A results folder holds one choice of these.
-    runs: Count = 1
-    seed: Annotated[int, _NUMBER, Field(ge=-(2**63), lt=2**63)] = 0
-    limit: Count | None = None
+    """Each field is a key of experiment files and a keyword of `evaluate`, and with a `Flag` also a flag."""
+
+    # What is measured.
+    runs: Annotated[Count, Flag("repeats of each scenario (default: 1)", "N", int)] = 1
+    seed: Annotated[Seed, Flag("the seed that every episode's own comes from (default: 0)", "N", int)] = 0
+    limit: Annotated[Count | None, Flag("the first N scenarios of each split, folder or file", "N", int)] = None
     judge: Any = None
     """A `ModelSpec`, a `Model` or None."""
-    notifications: Annotated[Literal["low", "medium", "high"], _WORD] = "medium"
-    a2a: float | None = Field(default=None, ge=0, le=1)
-    a2a_mode: Annotated[Literal["typed", "benchmark"], _WORD] = "typed"
-    noise: Noise | bool | None = None
+    notifications: Annotated[
+        Literal["low", "medium", "high"], _WORD, _Condition("which changes notify the team (default: medium)")
+    ] = "medium"
+    a2a: Annotated[Share | None, _Condition("the share of apps that only an agent can reach", "SHARE", float)] = None
+    a2a_mode: Annotated[
+        Literal["typed", "benchmark"],
+        _WORD,
+        _Condition("typed executors (default), or Gaia2's blocking free-text app agents"),
+    ] = "typed"
+    noise: Annotated[Noise | bool | None, _Condition("failing and renamed tools, and stray events", parse=bool)] = None
     """For this and `a2a`, None leaves the choice to the split."""
-    files: Path | None = None
+    files: Annotated[
+        Path | None, _Condition("the content of the Files app, instead of Gaia2's file dataset", "DIR")
+    ] = None
 
-    # How it is carried out. These may change when a run is resumed.
-    concurrency: Count | None = None
-    timeout: Seconds = Field(default=1860.0, gt=0)
-    max_cost: Amount | None = None
-    workers: Annotated[int, _NUMBER, Field(ge=1, le=4096)] | None = None
-    ray: str | None = Field(default=None, min_length=1)
+    # How it is carried out.
+    concurrency: Annotated[Count | None, Flag("episodes at once (default: 8 for each worker)", "N", int)] = None
+    timeout: Annotated[Seconds, Field(gt=0), Flag("an episode's most wall time (default: 1860 s)", "S")] = 1860.0
+    max_cost: Annotated[Amount | None, Flag("stop once the folder's episodes have cost this", "USD", float)] = None
+    workers: Annotated[Workers | None, Flag("worker processes", "N", int)] = None
+    ray: Annotated[str | None, Field(min_length=1), Flag("play the episodes on this Ray cluster", "ADDRESS")] = None
     providers: dict[str, ProviderLimits] = Field(default_factory=dict[str, ProviderLimits])
 
     @field_validator("judge")
@@ -77,7 +105,7 @@ class RunSettings(Settings):
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of `evaluate` and `compare`. docs/running.md describes each."""
+    """`RunSettings` as a type checker must see the keywords of `evaluate`. Nothing reads it when a program runs."""
 
     runs: int
     seed: int
@@ -103,3 +131,13 @@ def run_settings(values: Mapping[str, object]) -> RunSettings:
         return RunSettings.model_validate(values)
     except ValidationError as error:
         raise InputError(explain(error, of=RunSettings)) from None
+
+
+def flags() -> dict[str, tuple[Flag, tuple[str, ...]]]:
+    """Each setting that is a flag, with the words that it takes if they are fixed."""
+    return {
+        name: (flag, get_args(field.annotation) if get_origin(field.annotation) is Literal else ())
+        for name, field in RunSettings.model_fields.items()
+        for flag in field.metadata
+        if isinstance(flag, Flag)
+    }

@@ -16,7 +16,8 @@ from ...models.latency import parse_latency
 from ...models.limits import ProviderLimits
 from ...protocols.errors import InputError, ModelError, OnbeatError, describe_crash
 from ...verifier.reference import Reference
-from ..episodes.entrants import real_specs
+from ..episodes.entrants import real_specs, unnamed
+from ..episodes.identity import note_played
 from ..episodes.episode import reference_for
 from ..results.results import Results
 from ..results.rows import NOT_PLAYED, EpisodeKey, Row
@@ -64,6 +65,9 @@ class Sweep:
                 with suppress(OnbeatError):  # with a full disk, the next command does this
                     self._tidy()
                 raise
+            finally:
+                for entrant in self._plan.entrants:
+                    note_played(unnamed(entrant.player), self._plan.identities[entrant.name])
             self._tidy()
         found = ((slot.entrant.name, self._rows.get(self._key(slot))) for slot in self._plan.slots())
         rows = [row if row.team == name else row.model_copy(update={"team": name}) for name, row in found if row]

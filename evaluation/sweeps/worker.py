@@ -170,10 +170,9 @@ class Worker:
             elif isinstance(event, CallEnded) and event.reply and event.reply.usage.cost:
                 running.cost += event.reply.usage.cost
                 self._hold_to_allowance()
-            elif isinstance(event, CallEnded) and event.error and not running.refusal:
-                if (kind := model_error_kind(event.error)) and kind in PERMANENT_KINDS:
-                    running.refusal = Refusal(models.get(event.id, "a model"), kind, event.error)
-                    running.stop_reason = f"{running.refusal.model} is refused for good: {event.error}"
+            elif isinstance(event, CallEnded) and (kind := model_error_kind(event.error or "")) in PERMANENT_KINDS:
+                running.refusal = Refusal(models.get(event.id, "a model"), kind, event.error or "")
+                running.stop_reason = f"{running.refusal.model} is refused for good: {event.error}"
 
         try:
             trace = play_episode(

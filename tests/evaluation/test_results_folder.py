@@ -18,7 +18,6 @@ from run_support import (
     punctual,
     spend,
     stored_rows,
-    tardy,
     verdicts,
 )
 
@@ -33,6 +32,9 @@ class Counted:
 
     def __init__(self, failing=(), cost=0.0):
         self.count, self.failing, self.cost = 0, failing, cost
+
+    def __getstate__(self):
+        return {"cost": self.cost}  # an outage doesn't make it another team
 
     async def __call__(self, world):
         self.count += 1
@@ -84,12 +86,7 @@ def test_a_scenario_that_was_mended_is_played_on_resume(tmp_path):
 @pytest.mark.parametrize(
     ("team", "scenarios", "options", "words"),
     [
-        (tardy, errands(2), {}, 'teams.1. is "punctual" there and "tardy" here'),
-        (punctual, errands(3), {}, "number 2 there and 3 here, as with another limit"),
-        (punctual, errands(1), {}, "number 2 there and 1 here"),
-        (punctual, [errand("errand-0"), errand("other")], {}, 'is "errand-1" there and "other" here'),
         (punctual, errands(2), {"seed": 1}, "seed is 0 there and 1 here"),
-        (punctual, errands(2), {"runs": 2}, "runs is 1 there and 2 here"),
         (punctual, errands(2), {"noise": True}, "noise is unset there"),
         (punctual, [errand("errand-0"), errand("errand-1", delay=90)], {}, "another version of errand-1"),
     ],
@@ -107,7 +104,8 @@ def test_an_edited_function_is_another_team(tmp_path):
     words = "run", errand_file(tmp_path / "errand.yaml"), "--team", f"{team}:agent", "--out", tmp_path / "out"
     assert onbeat(*words).status == 0
     team.write_text("async def agent(world):\n    await world.reply('Another.')\n")
-    assert "another configuration" in onbeat(*words).err
+    assert "with other code or state" in onbeat(*words).err
+    assert [row["team"] for row in stored_rows(tmp_path / "out")] == ["agent", "agent~2"]
 
 
 def test_a_second_writer_is_refused(tmp_path):

@@ -138,11 +138,11 @@ def test_unknown_cost_stays_unknown():
     assert str(results).count("  unknown") == 2
 
 
-def test_timing_rates_pool_their_counts_and_blame_no_team_for_an_error():
+def test_timing_rates_pool_their_counts_and_leave_out_an_episode_that_broke():
     counts = {"deadlines": 4, "deadlines_missed": 1, "writes": 5, "stale_writes": 1}
     score = score_of("F E", metrics=counts | {"interrupts": 2, "interrupts_handled": 1})
     rates = [score.deadline_miss_rate, score.stale_action_rate, score.interrupt_accuracy]
-    assert [(rate.least, rate.most, rate.of) for rate in rates] == [(0.125, 0.25, 8), (0.2, 0.2, 10), (0.5, 0.75, 4)]
+    assert [(rate.least, rate.most, rate.of) for rate in rates] == [(0.25, 0.25, 4), (0.2, 0.2, 5), (0.5, 0.5, 2)]
     assert score_of("P").deadline_miss_rate is None
 
 

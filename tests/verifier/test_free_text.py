@@ -179,4 +179,4 @@ def test_a_dropped_text_is_named_and_not_the_one_after_it():
         before = builder.expect("Emails.send_email", note, after=before)
     verdict = verdict_on(builder, *((number, "Emails.send_email", notes[number]) for number in (0, 2, 3)))
     assert verdict.reason == 'Emails.send_email(content="Note 1") is missing (3 of 4 such calls were made).'
-    assert verdict.reward == 0.75
+    assert verdict.matched == 0.75

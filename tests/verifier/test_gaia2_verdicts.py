@@ -77,7 +77,7 @@ async def test_lateness_is_named_before_the_writes_that_it_pushed_out(tasks):
     assert [found.status for found in rest] == ["failed"] + ["unreached"] * 6
 
 
-async def test_the_reward_counts_the_writes_after_a_failure(tasks):
-    assert (await tasks[TIME].verdict("unchanged")).reward == 1
-    assert (await tasks[TIME].verdict("shift +90 s from 2:reply_to_email")).reward == pytest.approx(8 / 9)
-    assert (await tasks[ADAPTABILITY].verdict("drop 1:delete_calendar_event")).reward == pytest.approx(7 / 8)
+async def test_the_matched_share_counts_the_writes_after_a_failure(tasks):
+    assert (await tasks[TIME].verdict("unchanged")).matched == 1
+    assert (await tasks[TIME].verdict("shift +90 s from 2:reply_to_email")).matched == pytest.approx(8 / 9)
+    assert (await tasks[ADAPTABILITY].verdict("drop 1:delete_calendar_event")).matched == pytest.approx(7 / 8)

@@ -154,7 +154,7 @@ def test_many_identical_writes_cant_make_the_search_for_a_pairing_hang():
         builder.expect(CLOSE, {"ticket": "A"}, id=f"a{number:02}")
     builder.expect(CLOSE, {"ticket": "B"}, id="b")
     verdict = verdict_on(builder, *((time, CLOSE, {"ticket": "A"}) for time in range(41)))
-    assert (verdict.cause, verdict.reward) == ("arguments", 40 / 41)
+    assert (verdict.cause, verdict.matched) == ("arguments", 40 / 41)
 
 
 @pytest.mark.parametrize(
@@ -216,7 +216,7 @@ def test_state_checks_alone_leave_the_writes_open():
     calls = (2, CLOSE, {"ticket": "T1"}), (3, REPLY, "Done.")
     assert verdict_on(builder, *calls).outcome == "pass"
     verdict = verdict_on(builder, *calls, failed_checks=["not all are"])
-    assert (verdict.cause, verdict.reward) == ("state", 0.5)
+    assert (verdict.cause, verdict.matched, verdict.reward) == ("state", 0.5, 0.25)
     assert "not all are" in verdict.reason
 
 
