@@ -8,6 +8,8 @@ from collections.abc import Sequence
 COMMANDS = {
     "run": "run a team on scenarios and print its score",
     "compare": "run a grid of teams and models from an experiment file",
+    "merge": "join results folders into one",
+    "diff": "compare two results folders, scenario by scenario",
     "report": "write the HTML report of a results folder",
     "show": "print who said and did what in a trace, and when",
     "replay": "play a recorded episode again, with no network",

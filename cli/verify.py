@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         outcomes[verdict.outcome] += 1
         unreadable += checked.unreadable
         if args.json:
-            details = verdict.model_dump(include={"reason", "cause", "reward", "notes"})
+            details = verdict.model_dump(include={"reason", "cause", "reward", "matched", "notes"})
             print(json.dumps({"path": checked.path, "verdict": verdict.outcome, **details}), flush=True)
         else:
             lines = [f"{verdict.outcome:<9} {checked.path}", verdict.reason, *verdict.notes]

@@ -7,9 +7,11 @@ if TYPE_CHECKING:
     from .analysis.blaming import blame
     from .analysis.forking import fork
     from .analysis.replaying import replay
+    from .figures.diff import diff
     from .results.results import Results
     from .results.rows import Row
     from .sweeps.experiment import Experiment
+    from .sweeps.merging import merge
     from .sweeps.progress import RunProgress
     from .sweeps.running import compare, compare_async, evaluate, evaluate_async
 
@@ -21,9 +23,11 @@ __all__ = [
     "blame",
     "compare",
     "compare_async",
+    "diff",
     "evaluate",
     "evaluate_async",
     "fork",
+    "merge",
     "replay",
 ]
 
@@ -39,6 +43,8 @@ _HOMES = {
     "compare_async": "sweeps.running",
     "evaluate": "sweeps.running",
     "evaluate_async": "sweeps.running",
+    "diff": "figures.diff",
+    "merge": "sweeps.merging",
     "replay": "analysis.replaying",
 }
 

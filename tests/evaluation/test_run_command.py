@@ -95,7 +95,7 @@ class TestOwnRouter:
     def test_an_edit_to_it_is_not_mixed_with_the_old_results(self):
         assert self.run("Route('fast')", "edited.py").status == self.run("Route('fast')", "edited.py").status == 0
         ran = self.run("Route('deep', 'why not')", "edited.py")
-        assert ran.status == 2 and "the code of teams.team has changed" in ran.err
+        assert ran.status == 0 and 'is stored as "team~2"' in ran.err and "Resuming" not in ran.err
 
 
 @pytest.mark.parametrize("team", ["oracle", "single", "planner", "routed"])

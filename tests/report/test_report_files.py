@@ -117,14 +117,14 @@ def test_results_with_no_folder_ask_for_one_and_no_rows_still_make_a_page(tmp_pa
     assert "No episode has ended yet" in Results([]).report(tmp_path).read_text(encoding="utf-8")
 
 
-def test_the_frontier_holds_the_teams_that_none_surely_beats_and_no_unknown_cost(tmp_path):
+def test_the_frontier_never_falls_and_holds_no_unknown_cost(tmp_path):
     teams = {
         "cheap": ("P F F F", 1), "best": ("P P P F", 3), "wasteful": ("P P F F", 4), "twin": ("P P P F", 3),
         "unsure": ("U U U U", 5), "unpriced": ("P P P P", None),
     }  # fmt: skip
     rows = [row for team, (outcomes, cost) in teams.items() for row in rows_of(team, outcomes, metrics={"cost": cost})]
     plot = charts_of(rows, tmp_path)["cost"][0]
-    assert {point["team"] for point in plot["points"] if point["frontier"]} == {"cheap", "best", "twin", "unsure"}
+    assert {point["team"] for point in plot["points"] if point["frontier"]} == {"cheap", "best", "twin"}
     assert plot["unknown"] == ["unpriced"]
 
 
