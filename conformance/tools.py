@@ -22,9 +22,10 @@ from unittest.mock import patch
 from tools_calls import draw_arguments
 from tools_world import CLASSES, CONTENT, START, Draw, starting_states
 
-from onbeat.environment.app import AppContext, create_app, dump_state, operations
+from onbeat.environment.app import AppContext, operations
 from onbeat.environment.apps import app_class
 from onbeat.environment.file_content import FileContent
+from onbeat.environment.instances import create_app, dump_state
 from onbeat.environment.scenarios.scenario import AppSetup
 from onbeat.protocols.errors import ToolError
 

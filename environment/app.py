@@ -1,30 +1,23 @@
 """An app is a plain class whose typed methods are marked `read`, `write` or `event`."""
 
-import dataclasses
 import difflib
 import inspect
-import json
-import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from datetime import tzinfo
+from functools import cache, cached_property, partial
 from random import Random
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, TypeVar, cast, overload
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias, TypeGuard, TypeVar, overload
 
-from pydantic import BaseModel, ValidationError
-
+from ..protocols.arguments import mend_arguments
 from ..protocols.base import Json, JsonObject
 from ..protocols.errors import InputError, ToolError
-from ..protocols.files import explain
 from ..protocols.model import Tool
-from .parsing import gc_paused
-from .scenarios.scenario import AppSetup
-from .signatures import Parameter, read_docstring, read_parameters, to_plain
-
-if TYPE_CHECKING:
-    from .file_content import FileContent
+from .calling import run_at_once
+from .signatures import Parameter, layers_of, read_docstring, read_parameters, read_result
+from .values import to_plain, to_result
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Verbosity: TypeAlias = Literal["medium", "high"]
@@ -70,6 +63,12 @@ def _no_sibling(kind: str) -> None:
     return None
 
 
+class FileSource(Protocol):
+    def read(self, path: str) -> bytes:
+        """The bytes for a path in the Files tree."""
+        ...
+
+
 @dataclass(frozen=True)
 class AppContext:
     """What an episode gives each of its apps."""
@@ -79,7 +78,7 @@ class AppContext:
     name: str = ""
     app: Callable[[str], object | None] = _no_sibling
     """Another app of this episode, by its class's `kind`."""
-    files: "FileContent | None" = None
+    files: FileSource | None = None
 
 
 class App:
@@ -143,6 +142,14 @@ class Operation:
             schema["$defs"] = definitions
         return schema
 
+    @cached_property
+    def result_schema(self) -> JsonObject | None:
+        return read_result(self.function)
+
+    @cached_property
+    def is_built_in(self) -> bool:
+        return str(getattr(self.function, "__module__", "")).startswith(f"{__package__}.apps.")
+
     def tool(self, app: str) -> Tool:
         if app not in self._tools:
             self._tools[app] = Tool(
@@ -151,28 +158,36 @@ class Operation:
                 parameters=self.parameters,
                 app=app,
                 writes=self.writes,
+                result_schema=self.result_schema,
             )
         return self._tools[app]
 
-    def bind(self, args: Mapping[str, Json]) -> JsonObject:
-        """A checked copy of the arguments, as JSON, with defaults filled in. One error names every problem."""
+    def bind(self, args: Mapping[str, Json], zone: tzinfo | None = None) -> JsonObject:
+        """A checked copy of the arguments, as JSON, with defaults filled in. One error names every problem.
+
+        With a `zone`, each `datetime` is given in it.
+        """
         try:
-            if problems := self._problems(args):
+            if self._problems(args) and (problems := self._problems(args := self._mended(args))):
                 names = ", ".join(name if each.required else f"[{name}]" for name, each in self.signature.items())
                 raise ToolError(f"{'; '.join(problems[:8])}. Call it as {self.name}({names}).", kind="invalid")
-            return {name: each.canonical(args.get(name, each.default)) for name, each in self.signature.items()}
+            return {name: each.canonical(args.get(name, each.default), zone) for name, each in self.signature.items()}
         except (ValueError, RecursionError):
             raise ToolError("The arguments are nested too deeply, or are not valid text.", kind="invalid") from None
 
-    def arguments(self, bound: JsonObject) -> dict[str, Any]:
+    def arguments(self, bound: JsonObject, zone: tzinfo | None = None) -> dict[str, Any]:
         """Bound arguments as the Python values that the function declares."""
-        return {name: self.signature[name].to_python(value) for name, value in bound.items()}
+        return {name: self.signature[name].to_python(value, zone) for name, value in bound.items()}
 
-    def call(self, app: object, bound: JsonObject) -> Json:
-        """Run the method on an app. Neither the arguments nor the result share anything with its state."""
-        if inspect.iscoroutinefunction(self.function):
-            raise InputError(f"{type(app).__name__}.{self.name}: a simulated app's methods can't be async. Use def.")
-        return to_plain(getattr(app, self.name)(**self.arguments(bound)))
+    def call(self, app: object, bound: JsonObject, zone: tzinfo | None = None) -> Json:
+        """Run the method on an app, to its end. Neither the arguments nor the result share anything with its state."""
+        call = partial(getattr(app, self.name), **self.arguments(bound, zone))
+        return to_plain(call()) if self.is_built_in else to_result(run_at_once(call))
+
+    def _mended(self, args: Mapping[str, Json]) -> JsonObject:
+        """Valid arguments stay as they are, since the schema doesn't show which of them take null."""
+        valid = {k: v for k, v in args.items() if k in self.signature and not self.signature[k].problem(v)}
+        return valid | mend_arguments({k: v for k, v in args.items() if k not in valid}, self.parameters)
 
     def _problems(self, args: Mapping[str, Json]) -> list[str]:
         problems = [self._unknown(name) for name in args if name not in self.signature]
@@ -190,23 +205,45 @@ class Operation:
 
 
 def _operation(name: str, function: Callable[..., Any], skip: int, marks: JsonObject) -> Operation:
-    description, notes = read_docstring(inspect.getdoc(getattr(function, "func", function)))
+    documented = (layer for layer in _named_layers(function) if layer.__doc__ != partial.__doc__)
+    description, notes = read_docstring(next(filter(None, map(inspect.getdoc, documented)), None))
     signature = read_parameters(function, notes, skip=skip)
     if (detail := marks.get("detail")) and detail not in signature:
-        raise InputError(f"{function.__qualname__}: detail='{detail}' must name one of: {', '.join(signature)}.")
+        raise InputError(f"{name}: detail='{detail}' must name one of: {', '.join(signature)}.")
     return Operation(name, description, function, signature, **marks)
 
 
+def is_function(value: object) -> TypeGuard[Callable[..., Any]]:
+    return inspect.isroutine(value) or isinstance(value, partial)
+
+
+def _named_layers(function: Callable[..., Any]) -> list[Any]:
+    """A wrapper around a partial keeps its own meaningless name, since `functools.wraps` finds none to copy."""
+    return [each for each in layers_of(function) if isinstance(each, partial) or each.__doc__ != partial.__doc__]
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    layers = _named_layers(function)
+    return next((layer.__name__ for layer in layers if hasattr(layer, "__name__")), type(layers[-1]).__name__)
+
+
 def operation_of(function: Callable[..., Any], writes: bool | None = None) -> Operation:
-    """The operation for a free function or a bound method. Unless it is marked or said to be a read, it writes."""
-    marks = {"for_agent": True, **getattr(function, _MARKS, {}), **({} if writes is None else {"writes": writes})}
-    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-    return _operation(name, function, 0, marks)
+    """The operation for a free function or a bound method. Unless it is marked otherwise, it is a tool that writes."""
+    marks: JsonObject = {}
+    for layer in reversed(layers_of(function)):
+        marks |= getattr(layer, _MARKS, {})
+    marks = (marks or {"for_agent": True}) | ({} if writes is None else {"writes": writes})
+    return _operation(_name_of(function), function, 0, marks)
+
+
+def operations(cls: type) -> Mapping[str, Operation]:
+    """A class's marked methods, in the order written. An override keeps the marks of the method it replaces."""
+    # Not cached here, or every conversation's functions and whatever they bind would be kept for ever.
+    return vars(cls).get("__operations__") or _marked_methods(cls)
 
 
 @cache
-def operations(cls: type) -> Mapping[str, Operation]:
-    """A class's marked methods, in the order written. An override keeps the marks of the method it replaces."""
+def _marked_methods(cls: type) -> Mapping[str, Operation]:
     marked: dict[str, JsonObject] = {}
     for base in reversed(cls.__mro__):
         for name, member in vars(base).items():
@@ -222,57 +259,21 @@ def operations(cls: type) -> Mapping[str, Operation]:
     return MappingProxyType(found)
 
 
-def describe_app(setup: AppSetup) -> str:
-    """What planners are told of an app: the first paragraph of its docstring. Its state is not parsed."""
-    from .apps import GaiaApp, app_class
-
-    cls = app_class(setup.kind)
-    text = next((base.__doc__ for base in cls.__mro__ if base.__doc__ and base not in (App, BaseModel, object)), "")
-    if text.startswith(f"{cls.__name__}("):  # the signature that `dataclass` puts in place of a docstring
-        return ""
-    summary = " ".join(re.split(r"\n\s*\n", text.strip())[0].split())
-    return summary + cls.note_on(setup.state) if issubclass(cls, GaiaApp) else summary
+class Functions:
+    # The base of an app made of loose functions. A docstring here would become each such app's description.
+    __operations__: ClassVar[Mapping[str, Operation]]
 
 
-@gc_paused()
-def create_app(setup: AppSetup, context: AppContext) -> Any:
-    """A fresh app in its starting state."""
-    from .apps import GaiaApp, app_class
-
-    cls = app_class(setup.kind)
-    try:
-        if not issubclass(cls, App):
-            return cls(**_keywords(setup.state))
-        app = cls.__new__(cls)
-        vars(app)["_context"] = context  # before __init__, which may want the time or an id
-        if isinstance(app, GaiaApp):
-            app.__init__()  # a user's subclass may have one
-            app.load(setup)
-        else:
-            app.__init__(**_keywords(setup.state))
-        return app
-    except ValidationError as error:
-        raise InputError(f"app {setup.name}: bad state: {explain(error)}") from None
-    except Exception as error:
-        problem = error if isinstance(error, InputError | ToolError) else f"{type(error).__name__}: {error}"
-        raise InputError(f"app {setup.name}: bad state: {problem}") from error
-
-
-def _keywords(state: bytes) -> JsonObject:
-    parsed = json.loads(state)
-    if not isinstance(parsed, dict | None):
-        raise InputError("it must map the names of the class's __init__ parameters to values")
-    return cast(JsonObject, parsed or {})
-
-
-def dump_state(app: object) -> JsonObject:
-    """A copy of an app's state as JSON: Gaia2's `app_state` for a built-in app, else its public attributes."""
-    from .apps import GaiaApp
-
-    if isinstance(app, GaiaApp):
-        return to_plain(app.dump())
-    if dataclasses.is_dataclass(app):
-        attributes = {each.name: getattr(app, each.name) for each in dataclasses.fields(app)}
-    else:
-        attributes = vars(app)
-    return to_plain({k: v for k, v in attributes.items() if not k.startswith("_") and not isinstance(v, Random)})
+def class_of_functions(name: str, functions: Sequence[object]) -> type:
+    """An app whose tools are these functions. Their state is their own, so it is shared by all instances."""
+    members: dict[str, Callable[..., Any]] = {}
+    for function in functions:
+        if not is_function(function) or (tool := _name_of(function)) == "<lambda>":
+            shown = "a lambda" if is_function(function) else f"a {type(function).__name__}"
+            raise InputError(f"App {name}: {shown} is no named function. Define each tool with def.")
+        if tool in members:
+            raise InputError(f"App {name} has two functions named '{tool}'. Rename one, or put it in another app.")
+        members[tool] = function
+    found = {tool: operation_of(function) for tool, function in members.items()}
+    methods = {tool: staticmethod(function) for tool, function in members.items()}
+    return type(name, (Functions,), {**methods, "__operations__": found})

@@ -13,8 +13,9 @@ from typing import Any
 from pydantic_core import CoreSchema, core_schema
 
 from ..protocols.errors import InputError
-from .app import AppContext, create_app
+from .app import AppContext
 from .apps import app_class
+from .instances import create_app
 from .scenarios.scenario import AppSetup
 
 DATASET = "meta-agents-research-environments/gaia2_filesystem"

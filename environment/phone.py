@@ -1,15 +1,18 @@
 """One run's apps, each built when it is first used, and the one way to call them."""
 
 import difflib
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ..protocols.base import Json, JsonObject
 from ..protocols.errors import InputError, OnbeatError, ToolError
-from .app import AppContext, Operation, create_app, operations
+from .app import AppContext, Operation, operations
 from .apps import GaiaApp, app_class
 from .file_content import FileContent
+from .instances import create_app
 from .scenarios.scenario import SYSTEM_APP, USER_APP, AppSetup, Scenario
+from .zones import find_timezone
 
 
 class AppCrash(OnbeatError):
@@ -43,6 +46,8 @@ class Phone(Mapping[str, Any]):
 
     def __init__(self, scenario: Scenario, now: Callable[[], float], files: FileContent | None) -> None:
         self.setups = setups_of(scenario)
+        self.zone = find_timezone(scenario.timezone) if scenario.timezone else None
+        """The zone of tools' `datetime` arguments, if the scenario names one."""
         self._scenario = scenario
         self._now = now
         self._files = files
@@ -81,19 +86,26 @@ class Phone(Mapping[str, Any]):
     def invoke(self, app: str, operation: Operation, args: JsonObject) -> Json:
         """Make a call with bound arguments. Raises `ToolError` if the caller is at fault, else `AppCrash`."""
         try:
-            return operation.call(self[app], args)
+            return operation.call(self[app], args, self.zone)
         except ToolError:
             raise
         except InputError as error:
             raise AppCrash(str(error)) from error
         except Exception as error:
-            if isinstance(error, ValueError | LookupError) and not _is_ours(operation):
+            if isinstance(error, ValueError | LookupError) and not operation.is_built_in:
+                if operation.writes and operation.for_agent:
+                    _warn_of_live_meaning(f"{app}.{operation.name}", error)
                 raise ToolError(_for_a_model(error)) from error
             raise AppCrash(f"{app}.{operation.name} broke: {type(error).__name__}: {error}") from error
 
 
-def _is_ours(operation: Operation) -> bool:
-    return operation.function.__module__.startswith(f"{__package__}.apps.")
+def _warn_of_live_meaning(tool: str, error: Exception) -> None:
+    warnings.warn(
+        f"{tool} raised {type(error).__name__}. A simulation takes that for a clean failure, but in a live "
+        "conversation the write would be unknown, since it may have been made. If it can't have been, raise "
+        "onbeat.protocols.ToolError, which means that in both.",
+        stacklevel=1,
+    )
 
 
 def _for_a_model(error: Exception) -> str:

@@ -5,26 +5,26 @@ import json
 import math
 import re
 import typing
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import tzinfo
+from functools import partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, cast
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
-from pydantic_core import to_jsonable_python
+from pydantic.json_schema import GenerateJsonSchema
 
 from ..protocols.base import Json, JsonObject, to_json
 from ..protocols.errors import InputError
 from ..protocols.files import explain
+from ..protocols.attachments import Attachment
+from .values import in_zone, to_plain
 
 _DOCSTRING_SECTION = re.compile(r"^(:param |(Args|Arguments|Parameters):?$)", re.MULTILINE)
-
-
-def to_plain(value: object) -> Json:
-    """A copy of a value as JSON data. Models and dataclasses become objects, times ISO text, enums their values."""
-    return to_jsonable_python(value, fallback=str, bytes_mode="base64", inf_nan_mode="null")
+_STREAMS = (AsyncGenerator, AsyncIterable, AsyncIterator, Generator, Iterable, Iterator)
 
 
 @dataclass(frozen=True)
@@ -99,10 +99,13 @@ class Parameter:
         self.definitions: JsonObject = {}
         self._python_default = default
         self._type: _Shape | TypeAdapter[Any] = _shape(annotation) or TypeAdapter(annotation)
+        self._takes_zone = False
         if isinstance(self._type, _Shape):
             schema = self._type.schema
         else:
             schema, self.definitions = _compact(self._type.json_schema())
+            checks = str(self._type.core_schema)
+            self._takes_zone = "'type': 'datetime'" in checks and "'tz_constraint': 'naive'" not in checks
         self.schema = dict(schema if self.required else _without_null(schema))
         if description := description or " ".join(notes):
             self.schema["description"] = description
@@ -124,19 +127,21 @@ class Parameter:
             return f"'{self.name}' is wrong: {explain(error)}"
         return None
 
-    def to_python(self, value: Json) -> object:
+    def to_python(self, value: Json, zone: tzinfo | None = None) -> object:
         if isinstance(self._type, _Shape):
             return to_plain(value) if type(value) in (list, tuple, dict) else value
         if self._is_default(value) and type(value) not in (list, dict):
             return self._python_default
-        return self._type.validate_json(json.dumps(value, default=to_plain), strict=True)
+        parsed = self._type.validate_json(json.dumps(value, default=to_plain), strict=True)
+        return in_zone(parsed, zone) if zone and self._takes_zone else parsed
 
-    def canonical(self, value: Json) -> Json:
+    def canonical(self, value: Json, zone: tzinfo | None = None) -> Json:
         """A copy of a valid value in its usual spelling, so that two ways to write one time compare equal."""
         if not isinstance(self._type, _Shape) and not self._is_default(value):
-            parsed = self.to_python(value)
+            parsed = self.to_python(value, zone)
             with suppress(ValueError):
-                if self.to_python(usual := to_plain(parsed)) == parsed:  # not so for secrets and one-way validators
+                usual = to_plain(parsed)
+                if self.to_python(usual, zone) == parsed:  # not so for secrets and one-way validators
                     return usual
         return to_plain(value)
 
@@ -153,7 +158,7 @@ def _without_null(schema: JsonObject) -> JsonObject:
     return {**options[0], **rest} if len(options) == 1 else {"anyOf": options, **rest}
 
 
-def _compact(schema: JsonObject) -> tuple[JsonObject, JsonObject]:
+def _compact(schema: JsonObject, unwanted: tuple[str, ...] = ()) -> tuple[JsonObject, JsonObject]:
     """A pydantic schema with no titles and its references written out, and the definitions that recursion needs."""
     definitions: JsonObject = schema.pop("$defs", {})
     recursive: list[str] = []
@@ -172,7 +177,7 @@ def _compact(schema: JsonObject) -> tuple[JsonObject, JsonObject]:
                 result[key] = value
             elif key == "properties":
                 result[key] = {field: visit(child, inside) for field, child in value.items()}
-            elif key not in ("title", "discriminator"):
+            elif key not in ("title", "discriminator", *unwanted):
                 result[key] = value if key in ("default", "const", "enum", "examples") else visit(value, inside)
         return result
 
@@ -195,14 +200,22 @@ def read_docstring(text: str | None) -> tuple[str, dict[str, str]]:
     return " ".join(description.split()), notes
 
 
+def layers_of(function: Callable[..., Any]) -> list[Any]:
+    """A function, and what it wraps through `functools.partial` and `functools.wraps`, from the outside in."""
+    inner = function.func if isinstance(function, partial) else getattr(function, "__wrapped__", None)
+    return [function, *layers_of(inner)] if inner else [function]
+
+
 def read_parameters(function: Callable[..., Any], notes: dict[str, str], *, skip: int) -> dict[str, Parameter]:
-    """A function's named parameters, but for the first `skip`."""
-    where = getattr(function, "__qualname__", repr(function))
-    namespace = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+    """A function's named parameters, but for the first `skip` and those that `functools.partial` has fixed."""
+    layers = layers_of(function)
+    where = getattr(layers[-1], "__qualname__", type(layers[-1]).__name__)  # a partial's repr shows what it binds
+    namespace = getattr(layers[-1], "__globals__", {})
+    fixed = {name for layer in layers if isinstance(layer, partial) for name in layer.keywords}
     parameters: dict[str, Parameter] = {}
-    for declared in list(inspect.signature(function).parameters.values())[skip:]:
+    for declared in list(_signature(function).parameters.values())[skip:]:
         name, annotation = declared.name, Any if declared.annotation is declared.empty else declared.annotation
-        if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
+        if name in fixed or declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
             continue
         if declared.kind is declared.POSITIONAL_ONLY:
             raise InputError(f"{where}: '{name}' is positional-only, but tools are called by name. Remove the '/'.")
@@ -215,6 +228,48 @@ def read_parameters(function: Callable[..., Any], notes: dict[str, str], *, skip
                 "JSON types, Literal, an enum, a date, a dataclass or a pydantic model, defined at module level."
             ) from None
     return parameters
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    # `update_wrapper` on a partial would otherwise bring back the arguments that it binds by position.
+    binds_by_position = type(function) is partial and bool(cast(Any, function).args)
+    try:
+        return inspect.signature(function, follow_wrapped=not binds_by_position)
+    except ValueError:
+        name = getattr(layers_of(function)[-1], "__qualname__", "a tool")
+        raise InputError(
+            f"{name}: its parameters can't be read. Check what `partial` binds, or wrap it in a def."
+        ) from None
+
+
+def read_result(function: Callable[..., Any]) -> JsonObject | None:
+    """The JSON Schema of what a function returns, if its annotation says so in a way that JSON can hold."""
+    try:
+        annotation = _signature(function).return_annotation
+        if annotation is inspect.Signature.empty:
+            return None
+        annotation = _resolve(annotation, getattr(layers_of(function)[-1], "__globals__", {}))
+        if typing.get_origin(annotation) in _STREAMS:
+            annotation = cast(Any, list)[typing.get_args(annotation)[0]]
+        if shape := _shape(annotation):
+            return shape.schema or None
+        described = TypeAdapter[Any](annotation).json_schema(mode="serialization", schema_generator=_ResultSchema)
+        schema, definitions = _compact(described, unwanted=("default",))
+    except Exception:  # an annotation can be any expression, and a tool works without this schema
+        return None
+    return {**schema, "$defs": definitions} if definitions else schema
+
+
+class _ResultSchema(GenerateJsonSchema):
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        """A field with a default is always there in a result."""
+        return field["schema"]["type"] == "default" or super().field_is_required(field, total)
+
+    def model_schema(self, schema: Any) -> JsonObject:
+        return {"type": "string"} if schema["cls"] is Attachment else super().model_schema(schema)
+
+    def bytes_schema(self, schema: Any) -> JsonObject:
+        return {"type": "string"}
 
 
 def _resolve(annotation: Any, namespace: dict[str, Any]) -> Any:

@@ -1,6 +1,5 @@
 """What can be checked in a scenario without building an app."""
 
-import inspect
 import re
 from dataclasses import replace
 from functools import lru_cache
@@ -83,8 +82,6 @@ def _check_tools(app: str, cls: type) -> None:
     for function, operation in operations(cls).items():
         if operation.for_agent and not TOOL_NAME.fullmatch(f"{app}__{function}"):
             raise InputError(f"providers take tool names of up to 64 ASCII characters. Shorten '{app}__{function}'.")
-        if inspect.iscoroutinefunction(getattr(cls, function, None)):
-            raise InputError(f"{function} is async, but a simulated app's methods take no time. Use a plain def.")
 
 
 def _unknown_name(classes: dict[str, type], app: str, function: str) -> str | None:

@@ -4,11 +4,11 @@ import base64
 import mimetypes
 import os
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from pydantic import ConfigDict, Field, field_serializer, field_validator
 
-from .base import Record
+from .base import Json, JsonObject, Record
 from .errors import InputError
 
 MAX_ATTACHMENT_BYTES = 20 * 2**20  # the most that the large providers all take in one request
@@ -45,3 +45,31 @@ class Attachment(Record):
     @field_serializer("data", when_used="json")
     def _encode(self, data: bytes) -> str:
         return base64.b64encode(data).decode()
+
+
+class AttachmentNote(str):
+    """A few words that stand for an attachment, and carry it.
+
+    Wherever a result is shown or stored as text, only the words appear, so its bytes never fill a prompt.
+    """
+
+    attachment: Attachment
+
+    @classmethod
+    def of(cls, attachment: Attachment) -> Self:
+        facts = (attachment.name, attachment.media_type, f"{len(attachment.data):,} bytes")
+        note = cls(f"[attachment: {', '.join(filter(None, facts))}]")
+        note.attachment = attachment
+        return note
+
+
+def attachments_in(result: Json) -> tuple[Attachment, ...]:
+    """The attachments of a result that `World.call` returned, in order."""
+    if isinstance(result, AttachmentNote):
+        return (result.attachment,)
+    if not isinstance(result, list | dict):
+        return ()
+    parts = cast(JsonObject, result).values() if isinstance(result, dict) else cast(list[Json], result)
+    return tuple(
+        found for part in parts if isinstance(part, AttachmentNote | list | dict) for found in attachments_in(part)
+    )

@@ -1,7 +1,7 @@
 """Reads users' files as people save them, and says where one is wrong."""
 
-import codecs
 import importlib.util
+import json
 import os
 import re
 import sys
@@ -20,13 +20,6 @@ from .errors import InputError
 
 MAX_SETTINGS_BYTES = 2**20
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
-
 
 def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
     """A file's text from UTF-8, -16 or -32, with or without a byte order mark, with `\\n` line ends."""
@@ -37,9 +30,7 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
         raise InputError(f"{path}: can't read it ({error.strerror}). Check the path.") from None
     if max(size, len(raw)) > max_bytes:
         raise InputError(f"{path}: larger than the limit of {max_bytes / 2**20:g} MB for this kind of file.")
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), None)
-    if encoding is None:
-        encoding = "utf-16-be" if raw[:1] == b"\0" else "utf-16-le" if raw[1:2] == b"\0" else "utf-8-sig"
+    encoding = json.detect_encoding(raw)
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:

@@ -24,6 +24,13 @@ class Tool(Record):
     parameters: JsonObject = Field(default_factory=lambda: {"type": "object", "properties": {}})
     app: str = ""
     writes: bool = False
+    result_schema: JsonObject | None = Field(default=None, exclude=True, repr=False)
+    """The JSON Schema of the result, where it is known. It is neither sent to providers nor stored in traces."""
+
+    def __eq__(self, other: object) -> bool:
+        """Without the result's schema, so that a tool equals its copy in a trace."""
+        unstored = {"result_schema": None}
+        return isinstance(other, Tool) and {**vars(self), **unstored} == {**vars(other), **unstored}
 
 
 class ToolCall(Record):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
-from pydantic import ConfigDict, Field, GetPydanticSchema, TypeAdapter
+from pydantic import ConfigDict, Field, GetPydanticSchema, TypeAdapter, WithJsonSchema
 from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypedDict
 
@@ -41,8 +41,10 @@ def _time_schema(*_: object) -> CoreSchema:
     )
 
 
-Number: TypeAlias = Annotated[float, GetPydanticSchema(_number_schema)]
-Time: TypeAlias = Annotated[float, GetPydanticSchema(_time_schema)]
+_SHOWN_AS_NUMBER = WithJsonSchema({"type": "number"}, mode="serialization")
+
+Number: TypeAlias = Annotated[float, GetPydanticSchema(_number_schema), _SHOWN_AS_NUMBER]
+Time: TypeAlias = Annotated[float, GetPydanticSchema(_time_schema), _SHOWN_AS_NUMBER]
 
 # Fields that a scenario may leave out. An id that is left out is filled in when the app starts.
 Id: TypeAlias = Annotated[str, Field(default="")]
@@ -121,7 +123,12 @@ def mentions(query: str, *texts: str | None) -> bool:
     return any(text is not None and query in text.lower() for text in texts)
 
 
-def page_range(offset: int, limit: int, total: int) -> JsonObject:
+class PageRange(TypedDict):
+    range: list[int]
+    total: int
+
+
+def page_range(offset: int, limit: int, total: int) -> PageRange:
     return {"range": [offset, min(offset + limit, total)], "total": total}
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from ...protocols.base import JsonObject
 from ...protocols.errors import ToolError
 from ..app import event, read, write
-from .base import GaiaApp, Id, ListOf, Maybe, Number, Stored, Time, page_range, parse_time
+from .base import GaiaApp, Id, ListOf, Maybe, Number, PageRange, Stored, Time, page_range, parse_time
 
 _KM_PER_HOUR = 50
 
@@ -41,6 +41,10 @@ def _usual_services() -> dict[str, Service]:
         name: Service(nb_seats=seats, price_per_km=rate, base_delay_min=wait, max_distance_km=25)
         for name, seats, rate, wait in [("Default", 4, 1.0, 5), ("Premium", 4, 2.0, 3), ("Van", 6, 1.5, 7)]
     }
+
+
+class RidePage(PageRange):
+    rides: dict[str, Ride]
 
 
 class CabsState(Stored):
@@ -113,7 +117,7 @@ class Cabs(GaiaApp):
         return rides[idx]
 
     @read
-    def get_ride_history(self, offset: int = 0, limit: int = 10) -> JsonObject:
+    def get_ride_history(self, offset: int = 0, limit: int = 10) -> RidePage:
         """A page of past rides, not in time order. time_stamp is Unix seconds."""
         rides = self.state["ride_history"]
         page = {str(index): ride for index, ride in enumerate(rides[offset : offset + limit], offset)}

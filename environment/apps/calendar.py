@@ -15,6 +15,7 @@ from .base import (
     ListOf,
     MapOf,
     Maybe,
+    PageRange,
     Stored,
     Time,
     adapter,
@@ -41,6 +42,10 @@ class CalendarEvent(Stored):
     end_strftime: Maybe[str]
 
 
+class EventPage(PageRange):
+    events: list[CalendarEvent]
+
+
 class CalendarState(Stored):
     events: MapOf[CalendarEvent]
 
@@ -64,14 +69,14 @@ class Calendar(GaiaApp):
     @read
     def get_calendar_events_from_to(
         self, start_datetime: str, end_datetime: str, offset: int = 0, limit: int = 10
-    ) -> JsonObject:
+    ) -> EventPage:
         """A page of the events that overlap a period, not in time order. Times are UTC, YYYY-MM-DD HH:MM:SS."""
         start, end = parse_time(start_datetime, "start_datetime"), parse_time(end_datetime, "end_datetime")
         _check_order(start, end)
         return self._between(start, end, offset, limit)
 
     @read
-    def read_today_calendar_events(self) -> JsonObject:
+    def read_today_calendar_events(self) -> EventPage:
         """Today's first 10 events. If `total` is larger, use get_calendar_events_from_to."""
         midnight = self.now() // _DAY * _DAY
         return self._between(midnight, midnight + _DAY, 0, 10)
@@ -179,7 +184,7 @@ class Calendar(GaiaApp):
         entry["event_id"] = entry["event_id"] or self.new_id()
         self.state["events"][entry["event_id"]] = entry
 
-    def _between(self, start: float, end: float, offset: int, limit: int) -> JsonObject:
+    def _between(self, start: float, end: float, offset: int, limit: int) -> EventPage:
         found = [e for e in self.state["events"].values() if e["start_datetime"] < end and e["end_datetime"] > start]
         return {"events": [*map(_shown, found[offset : offset + limit])], **page_range(offset, limit, len(found))}
 

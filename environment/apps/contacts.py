@@ -8,7 +8,7 @@ from ...protocols.base import JsonObject
 from ...protocols.errors import ToolError
 from ...protocols.files import explain
 from ..app import read, write
-from .base import GaiaApp, Id, MapOf, Maybe, Stored, Text, adapter, find, mentions, page_range
+from .base import GaiaApp, Id, MapOf, Maybe, PageRange, Stored, Text, adapter, find, mentions, page_range
 
 Gender: TypeAlias = Literal["Female", "Male", "Other", "Unknown"]
 Status: TypeAlias = Literal["Student", "Employed", "Unemployed", "Retired", "Unknown"]
@@ -32,6 +32,11 @@ class Contact(Stored):
     address: Text
 
 
+class ContactPage(Stored):
+    contacts: list[Contact]
+    metadata: PageRange
+
+
 class ContactsState(Stored):
     contacts: MapOf[Contact]
     view_limit: Annotated[int, Field(default=10, ge=1)]
@@ -50,7 +55,7 @@ class Contacts(GaiaApp):
             contact["contact_id"] = contact["contact_id"] or key
 
     @read
-    def get_contacts(self, offset: int = 0) -> JsonObject:
+    def get_contacts(self, offset: int = 0) -> ContactPage:
         """One page of all contacts. Page on until `range` reaches `total` to filter by job, city, age and the like."""
         contacts, limit = list(self.state["contacts"].values()), self.state["view_limit"]
         return {"contacts": contacts[offset : offset + limit], "metadata": page_range(offset, limit, len(contacts))}

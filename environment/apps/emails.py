@@ -30,6 +30,26 @@ class Email(Stored):
     is_read: Annotated[bool | None, Field(default=False)]
 
 
+class ShownEmail(Stored):
+    sender: str
+    recipients: list[str]
+    subject: str | None
+    content: str | None
+    email_id: str
+    parent_id: str | None
+    cc: list[str] | None
+    attachments: list[str]
+    timestamp: float
+    is_read: bool | None
+
+
+class EmailPage(Stored):
+    emails: list[ShownEmail]
+    emails_range: list[int]
+    total_returned_emails: int
+    total_emails: int
+
+
 class Folder(Stored):
     folder_name: Maybe[FolderName]
     emails: ListOf[Email]
@@ -75,17 +95,18 @@ class Emails(AppWithAttachments):
         return {**self.state, "folders": folders}
 
     @read
-    def list_emails(self, folder_name: str = "INBOX", offset: int = 0, limit: int = 10) -> JsonObject:
+    def list_emails(self, folder_name: str = "INBOX", offset: int = 0, limit: int = 10) -> EmailPage:
         """A page of a folder (INBOX, SENT, DRAFT or TRASH), newest first, in full. Timestamps are Unix seconds."""
         emails = self._folder(folder_name)
         check_offset(offset, len(emails))
         end = min(offset + limit, len(emails))
         page = [_shown(email) for email in emails[offset:end]]
-        counts = {"total_returned_emails": len(page), "total_emails": len(emails)}
-        return {"emails": page, "emails_range": [offset, end], **counts}
+        return EmailPage(
+            emails=page, emails_range=[offset, end], total_returned_emails=len(page), total_emails=len(emails)
+        )
 
     @read
-    def search_emails(self, query: str, folder_name: str = "INBOX") -> list[JsonObject]:
+    def search_emails(self, query: str, folder_name: str = "INBOX") -> list[ShownEmail]:
         """All emails in one folder whose sender, recipients, subject or body contains the exact text. No operators."""
         query = query.lower()
         return [
@@ -95,14 +116,14 @@ class Emails(AppWithAttachments):
         ]
 
     @read
-    def get_email_by_id(self, email_id: str, folder_name: str = "INBOX") -> JsonObject:
+    def get_email_by_id(self, email_id: str, folder_name: str = "INBOX") -> ShownEmail:
         """One email. Marks it read."""
         email = self._email(email_id, folder_name)
         email["is_read"] = True
         return _shown(email)
 
     @read
-    def get_email_by_index(self, idx: int, folder_name: str = "INBOX") -> JsonObject:
+    def get_email_by_index(self, idx: int, folder_name: str = "INBOX") -> ShownEmail:
         """One email by position; 0 is the newest. Marks it read."""
         emails = self._folder(folder_name)
         if not -len(emails) <= idx < len(emails):
@@ -274,6 +295,6 @@ def _age(email: Email) -> float:
     return -email["timestamp"]
 
 
-def _shown(email: Email) -> JsonObject:
+def _shown(email: Email) -> ShownEmail:
     """Attachments appear by name: their base64 would fill a model's context and tell it nothing."""
     return {**email, "attachments": list(email["attachments"] or ())}

@@ -29,6 +29,12 @@ class Node(Stored):
     base64: Maybe[Blob]
 
 
+class FileInfo(Stored):
+    name: str
+    size: int
+    type: Literal["directory", "file"]
+
+
 class FilesState(Stored):
     files: Annotated[Node | None, Field(default=None)]
     tmpdir: Maybe[str]
@@ -57,7 +63,7 @@ class Files(GaiaApp):
         return {"files": describe("", self._root)}
 
     @read
-    def ls(self, path: str = ".", detail: bool = False) -> list[str] | list[JsonObject]:
+    def ls(self, path: str = ".", detail: bool = False) -> list[str] | list[FileInfo]:
         """The full paths in a folder; with `detail`, also types and sizes."""
         parts = _split(path)
         entry = self._existing(parts)
@@ -73,7 +79,7 @@ class Files(GaiaApp):
         return "".join(f"{line}\n" for line in (posixpath.basename(path) or "/", *lines))
 
     @read
-    def info(self, path: str) -> JsonObject:
+    def info(self, path: str) -> FileInfo:
         """A path's type and size in bytes."""
         return self._info(_split(path))
 
@@ -233,7 +239,7 @@ class Files(GaiaApp):
             directory = entry
         return directory
 
-    def _info(self, parts: list[str]) -> JsonObject:
+    def _info(self, parts: list[str]) -> FileInfo:
         entry = self._existing(parts)
         if isinstance(entry, Blob):
             return {"name": _join(parts), "size": len(entry.read()), "type": "file"}

@@ -5,7 +5,6 @@ from uuid import UUID
 
 from pydantic import Field
 
-from ...protocols.base import JsonObject
 from ...protocols.errors import ToolError
 from ..app import event, read, write
 from .base import GaiaApp, ListOf, Maybe, Stored, Text, Time, format_time
@@ -18,6 +17,12 @@ class UserMessage(Stored):
     timestamp: Annotated[Time, Field(default=0)]
     time_read: Maybe[Time]
     id: Maybe[str]
+
+
+class CurrentTime(Stored):
+    current_timestamp: float
+    current_datetime: str
+    current_weekday: str
 
 
 class InterfaceState(Stored):
@@ -102,7 +107,7 @@ class SystemApp(GaiaApp):
     kind = "system"
 
     @read
-    def get_current_time(self) -> JsonObject:
+    def get_current_time(self) -> CurrentTime:
         """The time now, in UTC, with the weekday."""
         now = self.now()
         return {

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Literal, NotRequired, cast
 
 from pydantic import Field
 
@@ -33,6 +33,35 @@ class Conversation(Stored):
     title: Maybe[str]
     conversation_id: Id
     last_updated: Annotated[Time, Field(default=0)]
+
+
+class ShownMessage(Stored):
+    sender_id: str
+    message_id: str
+    timestamp: float
+    content: str | None
+    attachment_name: NotRequired[str | None]
+    sender_name: NotRequired[str]
+
+
+class ShownConversation(Stored):
+    participant_ids: list[str]
+    messages: list[ShownMessage]
+    title: str
+    conversation_id: str
+    last_updated: float
+
+
+class MessageRange(Stored):
+    message_range: list[int]
+    conversation_length: int
+    conversation_id: str
+    conversation_title: str | None
+
+
+class MessagePage(Stored):
+    messages: list[ShownMessage]
+    metadata: MessageRange
 
 
 class MessagingState(Stored):
@@ -128,7 +157,7 @@ class Messaging(AppWithAttachments):
         limit: int = 5,
         offset_recent_messages_per_conversation: int = 0,
         limit_recent_messages_per_conversation: int = 10,
-    ) -> list[JsonObject]:
+    ) -> list[ShownConversation]:
         """Conversations, latest first, with their newest messages. The default limits are the most allowed."""
         recent = sorted(self.state["conversations"].values(), key=lambda each: each["last_updated"], reverse=True)
         return self._page(
@@ -143,7 +172,7 @@ class Messaging(AppWithAttachments):
         limit: int = 5,
         offset_recent_messages_per_conversation: int = 0,
         limit_recent_messages_per_conversation: int = 5,
-    ) -> list[JsonObject]:
+    ) -> list[ShownConversation]:
         """A person's conversations, unsorted, at most 5 a page, with their newest messages."""
         conversations = self.state["conversations"].values()
         theirs = [each for each in conversations if any(user_id in member for member in each["participant_ids"])]
@@ -159,13 +188,13 @@ class Messaging(AppWithAttachments):
         limit: int = 10,
         min_date: str | None = None,
         max_date: str | None = None,
-    ) -> JsonObject:
+    ) -> MessagePage:
         """A page of messages, newest first. Dates are UTC, YYYY-MM-DD HH:MM:SS; timestamps are Unix seconds."""
         conversation = self._conversation(conversation_id)
         messages = _newest_first(filter(_sent_between(min_date, max_date), conversation["messages"]))
         check_offset(offset, len(messages))
         end = min(offset + limit, len(messages))
-        metadata = {
+        metadata: MessageRange = {
             "message_range": [offset, end],
             "conversation_length": len(messages),
             "conversation_id": conversation_id,
@@ -314,7 +343,7 @@ class Messaging(AppWithAttachments):
 
     def _page(
         self, conversations: list[Conversation], offset: int, limit: int, message_offset: int, message_limit: int
-    ) -> list[JsonObject]:
+    ) -> list[ShownConversation]:
         if limit > (most := self.state["conversation_view_limit"]):
             raise ToolError(f"'limit' can be at most {most}. Page on with 'offset'.")
         if message_limit > (most := self.state["messages_view_limit"]) or message_offset < 0:
@@ -330,8 +359,8 @@ class Messaging(AppWithAttachments):
             for each in conversations[offset : offset + limit]
         ]
 
-    def _shown(self, message: Message) -> JsonObject:
-        shown: JsonObject = {key: value for key, value in message.items() if key != "attachment"}
+    def _shown(self, message: Message) -> ShownMessage:
+        shown = cast(ShownMessage, {key: value for key, value in message.items() if key != "attachment"})
         if name := self.state["id_to_name"].get(message["sender_id"]):
             shown["sender_name"] = name
         return shown

@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ...protocols.base import JsonObject
 from ...protocols.errors import ToolError
 from ..app import event, read, write
-from .base import GaiaApp, Id, MapOf, Number, Stored, find, page_range
+from .base import GaiaApp, Id, MapOf, Number, PageRange, Stored, find, page_range
 
 
 class Item(Stored):
@@ -34,6 +33,11 @@ class Order(Stored):
     order_total: Number
     order_id: Id
     order_items: MapOf[CartItem]
+
+
+class ProductPage(Stored):
+    products: dict[str, str]
+    metadata: PageRange
 
 
 class ShoppingState(Stored):
@@ -76,7 +80,7 @@ class Shopping(GaiaApp):
         )
 
     @read
-    def list_all_products(self, offset: int = 0, limit: int = 10) -> JsonObject:
+    def list_all_products(self, offset: int = 0, limit: int = 10) -> ProductPage:
         """A page of product names with their product ids, by name. `limit` may be large."""
         page = sorted(self._ids_by_name().items())[offset : offset + limit]
         return {"products": dict(page), "metadata": page_range(offset, limit, len(self.state["products"]))}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from ...protocols.base import Json, JsonObject, to_json
@@ -18,8 +18,9 @@ from ..phone import suggest
 from ..scenarios.graph import graph_of
 from ..scenarios.placeholders import placeholder
 from ..scenarios.scenario import USER_APP, AppSetup, Forbidden, Person, Scenario, ScenarioEvent, StateCheck
-from ..signatures import to_plain
 from ..validation import validate
+from ..values import to_plain
+from ..zones import find_timezone
 from .checks import ReadCheck, argument_check, example_for
 from .friendly_state import app_setup
 from .gaia2_schema import LAST_MOMENT
@@ -48,8 +49,11 @@ class ScenarioBuilder:
         tags: Sequence[str] = (),
         family: str = "",
         seed: int = 0,
+        timezone: str | None = None,
     ) -> None:
-        self._base = Scenario(id, (), (), _moment(start), parse_duration(duration), seed, tuple(tags), family)
+        self._zone = find_timezone(timezone) if timezone else None
+        began = _moment(start, self._zone or UTC)
+        self._base = Scenario(id, (), (), began, parse_duration(duration), seed, tuple(tags), family, timezone=timezone)
         self._apps: dict[str, AppSetup] = {}
         self._events: list[ScenarioEvent] = []
         self._background: list[ScenarioEvent] = []
@@ -60,8 +64,13 @@ class ScenarioBuilder:
         self._last_trigger: ScenarioEvent | None = None
         self._loose_ends: dict[str, None] = {}  # this turn's steps that no other follows
 
-    def app(self, name: str, kind: type | str | None = None, state: Mapping[str, Any] | None = None) -> None:
-        """Add an app: your own class, built as `kind(**state)`, or a built-in one, by default the one of this name."""
+    def app(
+        self,
+        name: str,
+        kind: type | str | Sequence[Callable[..., Any]] | None = None,
+        state: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Add an app: your own class, built as `kind(**state)`, a list of functions, or a built-in app's name."""
         if name in self._apps:
             raise InputError(f"the app '{name}' is already there. Add each app once, before the steps that use it.")
         self._apps[name] = app_setup(name, kind or name, dict(state or {}), self._base.start_time)
@@ -187,7 +196,11 @@ class ScenarioBuilder:
     def forbid(self, tool: str, args: Mapping[str, Any] | None = None) -> None:
         """Fail the episode on any successful call of the tool whose arguments include these."""
         app, operation = self._operation(tool)
-        self._forbidden.append(Forbidden(app, operation.name, _arguments(operation, args)))
+        given = _arguments(operation, args)
+        for name, value in given.items() if self._zone else ():  # spelt as a call's arguments are
+            if not operation.signature[name].problem(value):
+                given[name] = operation.signature[name].canonical(value, self._zone)
+        self._forbidden.append(Forbidden(app, operation.name, given))
 
     def final(self, holds: Holds, description: str | None = None) -> Holds:
         """Add a check on the final state: a function of the apps by name. Works as a decorator."""
@@ -211,7 +224,7 @@ class ScenarioBuilder:
         if not wanted or not wanted.keys() <= {"equals", "count", "contains", "lacks"}:
             raise InputError("say what the result must be, with equals, count, contains or lacks.")
         try:
-            bound = operation.bind(_arguments(operation, args))
+            bound = operation.bind(_arguments(operation, args), self._zone)
         except ToolError as error:
             raise InputError(str(error)) from None
         check = ReadCheck(app, operation.name, bound, wanted, tuple(filter(None, path.split("."))))
@@ -328,12 +341,15 @@ def _check_script(scenario: Scenario) -> None:
             )
 
 
-def _moment(value: datetime | str | float) -> float:
+def _moment(value: datetime | str | float, zone: tzinfo) -> float:
     seconds: float | None = None
     with suppress(ValueError, OverflowError):
         if isinstance(value, str):
+            zone = UTC if value.strip().upper().endswith("UTC") else zone
             value = datetime.fromisoformat(value.strip().upper().removesuffix("UTC").strip().replace("/", "-"))
-        seconds = value.replace(tzinfo=value.tzinfo or UTC).timestamp() if isinstance(value, datetime) else float(value)
+        seconds = (
+            value.replace(tzinfo=value.tzinfo or zone).timestamp() if isinstance(value, datetime) else float(value)
+        )
     if seconds is None or not 0 <= seconds <= LAST_MOMENT:
         raise InputError(f'start: {value!r:.60} is no moment from 1970 on. Write it like "2024-10-15 09:00:00".')
     return seconds

@@ -82,7 +82,7 @@ class ReadCheck:
     def __call__(self, apps: Mapping[str, Any]) -> bool:
         app: object = apps[self.app]
         operation = operations(type(app))[self.function]
-        found = operation.call(app, operation.bind(self.args))
+        found = operation.call(app, operation.bind(self.args), getattr(apps, "zone", None))
         for key in self.path:
             found = found[key if hasattr(found, "keys") else int(key)]
         return all(_meets(found, test, value) for test, value in self.wanted.items())

@@ -1,18 +1,19 @@
 """Lets a user's scenario leave out what Gaia2's app state spells out."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 from pydantic import TypeAdapter
 
 from ...protocols.base import JsonObject
 from ...protocols.errors import InputError
-from ..app import AppContext, create_app, dump_state
+from ..app import AppContext, class_of_functions
 from ..apps import GaiaApp, app_class
 from ..apps.base import Time
+from ..instances import create_app, dump_state
 from ..parsing import state_bytes
 from ..scenarios.scenario import AppSetup
-from ..signatures import to_plain
+from ..values import to_plain
 
 _GAIA2_CLASSES = {
     "system": "SystemApp",
@@ -27,11 +28,19 @@ _HOUR = 3600
 _MAX_FOLDER_DEPTH = 50
 
 
-def app_setup(name: str, kind: str | type, state: JsonObject, start: float) -> AppSetup:
+def app_setup(name: str, kind: str | type | Sequence[Callable[..., Any]], state: JsonObject, start: float) -> AppSetup:
     """A built-in app gets Gaia2's class name and its state in full, so that the scenario can be exported."""
+    if not isinstance(kind, str | type):
+        if not isinstance(cast(object, kind), list | tuple):
+            raise InputError(f"app {name}: give its class, which each episode builds anew, or a list of functions.")
+        if state:
+            raise InputError(f"app {name}: functions take no state. Make them the methods of a class.")
+        kind = class_of_functions(name, kind)
     cls = app_class(kind)
     try:
         state = to_plain(state)
+        if issubclass(cls, GaiaApp) and isinstance(kind, str):  # `[]`, or nothing after the colon, means no records
+            state = {key: value for key, value in state.items() if value not in (None, [])}
         if issubclass(cls, GaiaApp) and cls.kind in _SHORTHANDS:
             _SHORTHANDS[cls.kind](state, start)
         setup = AppSetup(name, kind, state_bytes(state))
@@ -48,8 +57,9 @@ def app_setup(name: str, kind: str | type, state: JsonObject, start: float) -> A
 
 def _keyed(state: JsonObject, field: str, id_key: str, prefix: str = "") -> list[JsonObject]:
     """Turn a list of records into Gaia2's map by id, and return the records."""
-    records: Any = state.get(field) or {}
+    records: Any = state.get(field, {})
     if not isinstance(records, dict):
+        records = records or []
         stem = prefix + id_key.removesuffix("_id")
         state[field] = {str(each.get(id_key) or f"{stem}-{n}"): each for n, each in enumerate(records, start=1)}
         if len(state[field]) < len(records):

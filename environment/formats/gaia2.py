@@ -188,6 +188,8 @@ def to_gaia2(scenario: Scenario, actions: Sequence[Action] | None = None) -> Jso
     """
     if custom := [app.name for app in scenario.apps if not isinstance(app.kind, str)]:
         raise scenario.error(f"Gaia2's format can't hold custom apps ({', '.join(custom)}).")
+    if scenario.timezone:
+        raise scenario.error("Gaia2's format has no time zone but UTC.")
     apps = list(scenario.apps)
     if all(app.name != USER_APP for app in apps):
         apps.insert(0, AppSetup(USER_APP, USER_APP, b'{"messages":[]}'))

@@ -1,13 +1,16 @@
 """The records of an `are_simulation_v1` file, and how it spells arguments."""
 
+import ast
 import json
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from ...protocols.base import Json, JsonObject, Record
 from ..parsing import parse_json
+from ..values import to_plain
 
 VERSION = "are_simulation_v1"
 LAST_MOMENT = 32_503_680_000  # the year 3000
@@ -103,12 +106,22 @@ def decode_argument(argument: Argument) -> Json:
                 return float(value)
             case "bool":
                 return value.strip().lower() in ("true", "1", "t", "y", "yes")
-            case "list" | "dict":
-                return parse_json(value, "")
+            case "list" | "dict" | "tuple" | "set":
+                return _container(value)
             case _:
                 return value
     except ValueError:
         raise ValueError(f"argument '{argument.name}' is {value!r:.60}, which is no {declared}.") from None
+
+
+def _container(text: str) -> Json:
+    """JSON, or Python's own spelling, which ARE writes for scenarios that are defined in Python."""
+    with suppress(ValueError):
+        return parse_json(text, "")
+    try:
+        return to_plain(ast.literal_eval(text.strip()))
+    except (SyntaxError, TypeError, RecursionError, MemoryError) as error:
+        raise ValueError(str(error)) from None
 
 
 def encode_arguments(args: JsonObject) -> list[dict[str, Any]]:

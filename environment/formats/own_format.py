@@ -32,6 +32,7 @@ class _File(_Part):
     id: str | None = None
     description: str | None = None
     start: float | str | None = None
+    timezone: str | None = None
     duration: Seconds | None = None
     tags: _Names | None = None
     family: str | None = None
@@ -123,7 +124,9 @@ def from_own_format(data: Json, source: str, folder: Path) -> Scenario:
     """`folder` is where Python files that the scenario names are looked for. Naming one runs it."""
     with _at(source):
         file = _read_outline(data)
-        settings = file.model_dump(include={"start", "duration", "tags", "family", "seed"}, exclude_none=True)
+        settings = file.model_dump(
+            include={"start", "timezone", "duration", "tags", "family", "seed"}, exclude_none=True
+        )
         builder = ScenarioBuilder(file.id or Path(source).stem, **settings)
     apps: JsonObject = dict.fromkeys(file.apps) if isinstance(file.apps, list) else file.apps or {}
     for name, entry in apps.items():
@@ -161,9 +164,11 @@ def _add_app(builder: ScenarioBuilder, name: str, entry: Json, folder: Path) -> 
         raise InputError(f"'{strays[0]}' is unknown here. An app has `class` and `state`; its data goes under `state`.")
     app = _App.model_validate(fields)
     kind = load_object(app.kind, folder) if app.kind and ":" in app.kind else app.kind
-    if not isinstance(kind, type | str | None):
-        raise InputError(f"{app.kind} is not a class. Name the app's class, as in FILE.py:Class.")
-    builder.app(name, kind, app.state)
+    if not isinstance(kind, type | str | list | tuple | None):
+        raise InputError(
+            f"{app.kind} is not a class. Name the app's class, or a list of functions, as in FILE.py:NAME."
+        )
+    builder.app(name, cast(Any, kind), app.state)
 
 
 def _add_step(builder: ScenarioBuilder, step: JsonObject, folder: Path) -> None:

@@ -7,10 +7,11 @@ import re
 import secrets
 import threading
 import unicodedata
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import nullcontext
 from dataclasses import dataclass
+from datetime import tzinfo
 from functools import partial
 from hashlib import sha256
 from typing import Any, TypeAlias, cast
@@ -21,10 +22,12 @@ from ...protocols.base import Json, JsonObject
 from ...protocols.clock import Clock
 from ...protocols.errors import InputError
 from ...protocols.model import Tool
-from ..app import App, AppContext, Operation, create_app, describe_app, operation_of, operations
+from ..app import App, AppContext, Functions, Operation, class_of_functions, is_function, operations
 from ..apps import GaiaApp, app_class
+from ..calling import run_async_part, run_sync_part
+from ..instances import create_app, describe_app
 from ..scenarios.scenario import USER_APP, AppSetup
-from ..signatures import to_plain
+from ..values import to_result
 from .mcp_config import McpServer
 
 Apps: TypeAlias = Mapping[str, object] | Sequence[object]
@@ -41,8 +44,8 @@ _MAX_TOOL_NAME = 64
 @dataclass(frozen=True)
 class LiveTool:
     tool: Tool
-    bind: Callable[[JsonObject], JsonObject]
-    run: Callable[[JsonObject], Awaitable[Json]]
+    bind: Callable[[JsonObject, tzinfo], JsonObject]
+    run: Callable[[JsonObject, tzinfo], Awaitable[Json]]
     timeout: float | None = None
     prepare: Callable[[], Awaitable[None]] | None = None
     """Runs before the call's time limit starts, and has no effect on the world."""
@@ -54,6 +57,8 @@ class LiveApp:
     description: str
     tools: tuple[LiveTool, ...]
     silent: str = ""
+    left_out: tuple[str, ...] = ()
+    """Patterns for the full names of tools that are switched off or can't be used."""
 
 
 def name_apps(apps: Apps) -> dict[str, object]:
@@ -78,15 +83,11 @@ def _default_names(apps: object) -> list[tuple[str, object]]:
     for source in cast(Sequence[object], apps):
         if isinstance(source, McpServer):
             raise InputError('An MCP server needs a name. Pass the apps as a dict: {"Notes": McpServer(...)}.')
-        if _is_function(source):
+        if is_function(source):
             functions.append(source)
         else:
-            pairs.append((source.name if isinstance(source, AppSetup) else type(source).__name__, source))
+            pairs.append((source.name if isinstance(source, AppSetup | LiveApp) else type(source).__name__, source))
     return [*pairs, (_LOOSE_FUNCTIONS, functions)] if functions else pairs
-
-
-def _is_function(source: object) -> bool:
-    return inspect.isroutine(source) or type(source) is partial
 
 
 def valid_name(text: str) -> str:
@@ -134,56 +135,38 @@ def local_apps(sources: Mapping[str, object], clock: Clock) -> dict[str, LiveApp
 def _local_app(name: str, source: object, build: Callable[[], object]) -> LiveApp:
     if isinstance(source, type):
         raise InputError(f"App {name}: {source.__name__} is a class. Pass an instance: {source.__name__}(...).")
-    if _is_function(source) or isinstance(source, list | tuple):
-        functions = cast(Iterable[Any], source if isinstance(source, list | tuple) else [source])
-        return _function_app(name, list(functions))
     setup = source if isinstance(source, AppSetup) else AppSetup(name, type(source))
+    if is_function(source) or isinstance(source, list | tuple):
+        functions = cast(Sequence[object], source if isinstance(source, list | tuple) else [source])
+        setup = AppSetup(name, build := class_of_functions(name, functions))
+    elif not isinstance(source, AppSetup) and not any(each.for_agent for each in operations(type(source)).values()):
+        raise InputError(f"App {name}: {type(source).__name__} has no tools. Mark its methods with @read or @write.")
     cls = app_class(setup.kind)
+    one_at_a_time = None if Functions in cls.__mro__ else anyio.Lock()
+
+    async def run(operation: Operation, args: JsonObject, zone: tzinfo) -> Json:
+        if issubclass(cls, GaiaApp) and not inspect.iscoroutinefunction(operation.function):
+            # In memory, instant, and sharing state with its siblings.
+            return operation.call(build(), args, zone)
+        return await _invoke(getattr(build(), operation.name), operation.arguments(args, zone), one_at_a_time)
+
     offered = [operation for operation in operations(cls).values() if operation.for_agent]
-    if not offered and not isinstance(source, AppSetup):
-        raise InputError(f"App {name}: {cls.__name__} has no tools. Mark its methods with @read or @write.")
-    one_at_a_time = anyio.Lock()
-
-    async def run(operation: Operation, args: JsonObject) -> Json:
-        if issubclass(cls, GaiaApp):  # in memory, instant, and sharing state with its siblings
-            return operation.call(build(), args)
-        return await _invoke(getattr(build(), operation.name), operation, args, one_at_a_time)
-
-    return LiveApp(name, describe_app(setup), _tools(name, offered, run), getattr(cls, "silent", ""))
-
-
-def _function_app(name: str, functions: Sequence[Any]) -> LiveApp:
-    for function in functions:
-        if not _is_function(function) or getattr(function, "__name__", "") == "<lambda>":
-            raise InputError(f"App {name}: {function!r:.80} is no named function. Define each tool with def.")
-    offered = [operation_of(function) for function in functions]
-    names = [operation.name for operation in offered]
-    if repeated := next((each for each in names if names.count(each) > 1), None):
-        raise InputError(f"App {name} has two functions named '{repeated}'. Rename one, or put it in another app.")
-    return LiveApp(
-        name, "", _tools(name, offered, lambda operation, args: _invoke(operation.function, operation, args))
+    names = tool_names(name, [operation.name for operation in offered])
+    tools = tuple(
+        LiveTool(operation.tool(name).model_copy(update={"name": full}), operation.bind, partial(run, operation))
+        for operation, full in zip(offered, names, strict=True)
     )
+    return LiveApp(name, describe_app(setup), tools, getattr(cls, "silent", ""))
 
 
-def _tools(
-    app: str, offered: Sequence[Operation], run: Callable[[Operation, JsonObject], Awaitable[Json]]
-) -> tuple[LiveTool, ...]:
-    names = tool_names(app, [operation.name for operation in offered])
-    return tuple(
-        LiveTool(operation.tool(app).model_copy(update={"name": name}), operation.bind, partial(run, operation))
-        for operation, name in zip(offered, names, strict=True)
-    )
-
-
-async def _invoke(
-    function: Callable[..., Any], operation: Operation, args: JsonObject, lock: anyio.Lock | None = None
-) -> Json:
-    call = partial(function, **operation.arguments(args))
-    if inspect.iscoroutinefunction(function):
-        return to_plain(await call())
+async def _invoke(function: Callable[..., Any], arguments: JsonObject, lock: anyio.Lock | None) -> Json:
+    call = partial(function, **arguments)
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        return to_result(await run_async_part(call()))
     async with lock or nullcontext():
-        result = await asyncio.get_running_loop().run_in_executor(_OWN_THREAD, contextvars.copy_context().run, call)
-    return to_plain(await result if inspect.isawaitable(result) else result)
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        result = await run_async_part(loop.run_in_executor(_OWN_THREAD, lambda: context.run(run_sync_part, call)))
+    return to_result(await run_async_part(result))
 
 
 class _OwnThread(Executor):
@@ -198,7 +181,7 @@ class _OwnThread(Executor):
                 future.set_result(fn(*args, **kwargs))
             except Exception as error:
                 future.set_exception(RuntimeError("StopIteration") if isinstance(error, StopIteration) else error)
-            except BaseException as error:  # a tool's sys.exit() must not end the host
+            except BaseException as error:  # not even a KeyboardInterrupt may leave the caller waiting
                 future.set_exception(RuntimeError(repr(error)))
 
         threading.Thread(target=work, name="onbeat-tool", daemon=True).start()

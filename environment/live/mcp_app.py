@@ -1,6 +1,8 @@
 """Presents an MCP server's tools as a live app."""
 
 import copy
+import warnings
+from datetime import tzinfo
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, cast
@@ -11,44 +13,76 @@ from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
 
-from ...protocols.base import JsonObject
-from ...protocols.errors import InputError, ToolError
+from ...protocols.arguments import mend_arguments
+from ...protocols.base import Json, JsonObject
+from ...protocols.errors import ToolError
+from ...protocols.logs import log
 from ...protocols.model import Tool
 from .apps import LiveApp, LiveTool, tool_names
 from .mcp_client import McpConnection
 from .mcp_config import McpServer
+from .mcp_results import schema_of
 
 _MAX_DESCRIPTION = 2000
 
 
 async def mcp_app(name: str, server: McpServer, tasks: TaskGroup, max_result_bytes: int) -> LiveApp:
-    """Connect to the server, which stays connected for as long as `tasks` runs."""
+    """Connect to the server, which stays connected for as long as `tasks` runs. What can't be used is left out."""
     connection = McpConnection(name, server, tasks, max_result_bytes)
     try:
         instructions, listed = await connection.describe()
     except ToolError as error:
-        raise InputError(f"{error} Check its {'command' if server.command else 'url and headers'}.") from None
-    offered = {tool.name: tool for tool in listed}
-    for pattern in server.read_only:
-        if not any(fnmatchcase(own_name, pattern) for own_name in offered):
-            raise InputError(f"MCP server '{name}': read_only '{pattern}' matches none of: {', '.join(offered)}.")
+        connection.disconnect()
+        _warn(f"{error} It is left out. Check its {'command' if server.command else 'url and headers'}.")
+        return LiveApp(name, "", (), left_out=(f"{name}__*",))
+    by_name = {tool.name: tool for tool in listed}
+    own_names = list(dict.fromkeys([*by_name, *connection.unusable]))
+    full_names = dict(zip(own_names, tool_names(name, own_names), strict=True))
+    for own_name, reason in connection.unusable.items():
+        if _is_wanted(own_name, server):
+            _warn(f"MCP server '{name}': the tool {own_name!r} is left out, because {reason}.")
+    if not own_names:
+        _warn(f"The MCP server '{name}' has no tools, so it is left out.")
+    for option, patterns in {"read_only": server.read_only, "include_tools": server.include_tools or ()}.items():
+        for pattern in patterns:
+            if not any(fnmatchcase(own_name, pattern) for own_name in own_names):
+                _warn(f"MCP server '{name}': {option} '{pattern}' matches none of: {', '.join(own_names)}.")
+    offered = {own_name: tool for own_name, tool in by_name.items() if _is_wanted(own_name, server)}
     tools = (
         LiveTool(
             Tool(
-                name=full_name,
+                name=full_names[tool.name],
                 description=(tool.description or "")[:_MAX_DESCRIPTION],
                 parameters={"type": "object", "properties": {}, **tool.input_schema},
                 app=name,
                 writes=not _is_read_only(tool, server),
+                result_schema=schema_of(tool),
             ),
             partial(_bind, tool.input_schema),
-            partial(connection.call, tool.name),
+            partial(_run, connection, tool.name),
             server.timeout,
             connection.prepare,
         )
-        for tool, full_name in zip(offered.values(), tool_names(name, list(offered)), strict=True)
+        for tool in offered.values()
     )
-    return LiveApp(name, server.description or " ".join(instructions.split())[:_MAX_DESCRIPTION], tuple(tools))
+    description = server.description or " ".join(instructions.split())[:_MAX_DESCRIPTION]
+    left_out = tuple(full for own_name, full in full_names.items() if own_name not in offered)
+    return LiveApp(name, description, tuple(tools), left_out=left_out)
+
+
+def _warn(problem: str) -> None:
+    """Python shows a warning once, and a host that opens many conversations also wants each case in its log."""
+    log.warning("an MCP server can't be used in full", problem=problem)
+    warnings.warn(problem, stacklevel=1)
+
+
+def _is_wanted(own_name: str, server: McpServer) -> bool:
+    included = server.include_tools is None or any(fnmatchcase(own_name, each) for each in server.include_tools)
+    return included and not any(fnmatchcase(own_name, pattern) for pattern in server.exclude_tools)
+
+
+async def _run(connection: McpConnection, tool: str, args: JsonObject, _: tzinfo) -> Json:
+    return await connection.call(tool, args)
 
 
 def _is_read_only(tool: mcp_types.Tool, server: McpServer) -> bool:
@@ -56,9 +90,9 @@ def _is_read_only(tool: mcp_types.Tool, server: McpServer) -> bool:
     return hinted or any(fnmatchcase(tool.name, pattern) for pattern in server.read_only)
 
 
-def _bind(schema: JsonObject, args: JsonObject) -> JsonObject:
+def _bind(schema: JsonObject, args: JsonObject, _: tzinfo) -> JsonObject:
     """Defaults are filled in, so that whoever approves a write sees all of it."""
-    if problems := _problems(schema, args):
+    if _problems(schema, args) and (problems := _problems(schema, args := mend_arguments(args, schema))):
         raise ToolError("; ".join(problems[:5]) + ".", "invalid")
     properties = cast(dict[str, Any], schema.get("properties") or {})
     defaults = {

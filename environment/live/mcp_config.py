@@ -1,22 +1,17 @@
 """How to reach an MCP server, in Python or in the usual `mcpServers` JSON file."""
 
-import json
 import os
-import re
-from typing import Any, Self, cast
+import warnings
+from typing import Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationError, model_validator
 
-from ...protocols.base import Json, JsonObject, Settings
+from ...protocols.base import Settings
 from ...protocols.durations import Seconds
 from ...protocols.errors import InputError
-from ...protocols.files import MAX_SETTINGS_BYTES, explain, read_text
-
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
-_KEYS_OF_OURS = {"readOnly": "read_only", "trustHints": "trust_hints", "timeoutSeconds": "timeout"}
-_SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers", "description")
-_TRANSPORTS = ("stdio", "http", "streamablehttp")
+from ...protocols.files import explain
+from .mcp_files import ConfigFile, UnsupportedServer
 
 
 class McpServer(Settings, hide_input_in_errors=True):
@@ -36,6 +31,10 @@ class McpServer(Settings, hide_input_in_errors=True):
     """Also believe the server when it marks a tool read-only."""
     timeout: Seconds | None = None
     """For each call, in place of the conversation's `tool_timeout`."""
+    include_tools: tuple[str, ...] | None = None
+    """Patterns for the server's own names of the only tools to offer."""
+    exclude_tools: tuple[str, ...] = ()
+    """Patterns for the tools not to offer, even if they are included."""
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
@@ -47,64 +46,21 @@ class McpServer(Settings, hide_input_in_errors=True):
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str]) -> "dict[str, McpServer]":
-        """The enabled servers of a JSON file, by name. `${NAME}` and `${NAME:-default}` read the environment."""
+        """The enabled servers of a configuration file, by name, as VS Code, Cursor, Claude or Gemini CLI saves it."""
+        file = ConfigFile(path)
         servers: dict[str, McpServer] = {}
-        for name, entry in _entries(path).items():
+        unsupported: list[str] = []
+        for name in file.entries:
             try:
-                if not isinstance(entry, dict):
-                    raise InputError('a server is an object with a "command" or a "url"')
-                if not cast(JsonObject, entry).get("disabled"):
-                    servers[name] = cls.model_validate(_fields(cast(JsonObject, entry)))
+                if (fields := file.fields(name)) is not None:
+                    servers[name] = cls.model_validate(fields)
+            except UnsupportedServer as error:
+                unsupported.append(f"{path}, server '{name}': {error}.")
             except (ValidationError, InputError) as error:
                 problem = explain(error) if isinstance(error, ValidationError) else error
                 raise InputError(f"{path}, server '{name}': {problem}.") from None
         if not servers:
-            raise InputError(f"{path}: it has no enabled server. Add one under mcpServers.")
+            raise InputError(" ".join(unsupported) or f"{path}: it has no enabled server. Add one under mcpServers.")
+        for problem in unsupported:
+            warnings.warn(f"{problem} It is left out.", stacklevel=2)
         return servers
-
-
-def _entries(path: str | os.PathLike[str]) -> JsonObject:
-    try:
-        config = json.loads(read_text(path, MAX_SETTINGS_BYTES))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-    except RecursionError:
-        raise InputError(f"{path}: nested too deeply. Flatten it.") from None
-    top = cast(JsonObject, config) if isinstance(config, dict) else {}
-    entries = top.get("mcpServers", top.get("servers"))
-    if not isinstance(entries, dict):
-        raise InputError(
-            f'{path}: it lists no servers. Write it like {{"mcpServers": {{"NAME": {{"command": ...}}}}}}.'
-        )
-    return cast(JsonObject, entries)
-
-
-def _fields(entry: JsonObject) -> JsonObject:
-    """Other programs keep their own keys in the same file, so unknown keys are left alone."""
-    transport = str(entry.get("type", entry.get("transport", "stdio")))
-    if re.sub("[-_]", "", transport.lower()) not in _TRANSPORTS:
-        raise InputError(f'its transport is "{transport}", and onbeat speaks "stdio" and "http" (streamable HTTP)')
-    # A near miss of our own keys must not pass for another program's: it may be meant to restrict the server.
-    ours = {key.lower(): field for key, field in _KEYS_OF_OURS.items()}
-    fields = {ours[plain]: value for key, value in entry.items() if (plain := re.sub("[-_]", "", key.lower())) in ours}
-    return fields | {key: _expand(entry[key]) for key in _SHARED_KEYS if entry.get(key) is not None}
-
-
-def _expand(value: Json) -> Json:
-    if isinstance(value, list):
-        return [_expand_text(item) for item in cast(list[Any], value)]
-    if isinstance(value, dict):
-        return {key: _expand_text(item) for key, item in cast(JsonObject, value).items()}
-    return _expand_text(value)
-
-
-def _expand_text(value: Json) -> Json:
-    if isinstance(value, int | float):  # "PORT": 8080 and "DEBUG": true are common
-        return json.dumps(value)
-    return _VARIABLE.sub(_variable, value) if isinstance(value, str) else value
-
-
-def _variable(found: re.Match[str]) -> str:
-    if (value := os.environ.get(found[1], cast(str | None, found[2]))) is None:
-        raise InputError(f"it uses the environment variable {found[1]}, which is not set")
-    return value

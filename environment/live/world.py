@@ -1,13 +1,11 @@
 """A world of real tools on the real clock."""
 
-import copy
 import difflib
 import itertools
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import asynccontextmanager
-from datetime import UTC, tzinfo
-from zoneinfo import ZoneInfo
+from datetime import tzinfo
 
 import anyio
 from anyio.abc import TaskGroup
@@ -21,6 +19,8 @@ from ...protocols.messages import USER, WORLD, Envelope, Notice
 from ...protocols.world import AppInfo, World
 from ..app import operation_of
 from ..scenarios.scenario import USER_APP
+from ..values import to_plain
+from ..zones import find_timezone as find_timezone
 from .apps import Apps, LiveApp, LiveTool, local_apps, name_apps
 from .mcp_config import McpServer
 
@@ -34,7 +34,7 @@ def send_message_to_user(content: str) -> None:
     """Send a message to the user."""
 
 
-async def _deliver(_: JsonObject) -> None:
+async def _deliver(args: JsonObject, zone: tzinfo) -> None:
     """The host reads the message from the recorded events."""
 
 
@@ -58,8 +58,11 @@ class LiveWorld(World):
             *(
                 AppInfo(name=a.name, description=a.description, tools=tuple(t.tool for t in a.tools), silent=a.silent)
                 for a in apps
+                if a.tools
             ),
         )
+        self.left_out = [pattern for app in apps for pattern in app.left_out]
+        """Patterns for the tools that were asked for, but are switched off or can't be used."""
         self._unread: deque[Notice] = deque()
         self._arrived = anyio.Event()
         self.attended = anyio.Event()
@@ -113,7 +116,7 @@ class LiveWorld(World):
             close = difflib.get_close_matches(tool[:100], self._tools, n=1)
             hint = f" Did you mean {close[0]}?" if close else ""
             raise ToolError(f"There is no tool '{tool[:100]}'.{hint}", "invalid")
-        return self._tools[tool].bind(args)
+        return self._tools[tool].bind(args, self._timezone)
 
     async def call(self, tool: str, args: JsonObject | None = None, *, agent: str = "agent") -> Json:
         bound, live, began = self.check(tool, args or {}), self._tools[tool], self._clock.now()
@@ -128,7 +131,7 @@ class LiveWorld(World):
                 function=tool.removeprefix(f"{live.tool.app}__"),
                 args=bound,
                 writes=live.tool.writes,
-                result=copy.deepcopy(result) if live.tool.writes else None,
+                result=to_plain(result),
                 error=error,
             )
             self.record(action)
@@ -151,7 +154,7 @@ class LiveWorld(World):
             await live.prepare()
         try:
             with anyio.move_on_after(timeout):
-                return await live.run(args)
+                return await live.run(args, self._timezone)
             problem = f"{name} gave no answer within {timeout:g} s."
         except ToolError as error:
             if error.kind != "unknown":
@@ -160,7 +163,10 @@ class LiveWorld(World):
         except InputError as error:
             raise ToolError(str(error)[:_MAX_ERROR_LENGTH]) from None
         except Exception as error:
-            log.warning("a tool raised", tool=name, error=type(error).__name__)
+            advice = (
+                {"advice": "raise ToolError where the write is sure to have had no effect"} if live.tool.writes else {}
+            )
+            log.warning("a tool raised", tool=name, error=type(error).__name__, **advice)
             problem = f"{name} raised {type(error).__name__}: {str(error)[:_MAX_ERROR_LENGTH].rstrip('.')}."
         raise ToolError(f"{problem} {_UNKNOWN}", "unknown") if live.tool.writes else ToolError(problem)
 
@@ -176,13 +182,14 @@ def _within_size(result: Json, live: LiveTool) -> Json:
 
 
 @asynccontextmanager
-async def open_world(
-    apps: Apps, timezone: tzinfo, tool_timeout: float, on_event: Callable[[Event], None]
-) -> AsyncGenerator[LiveWorld]:
-    """Start the apps' MCP servers, side by side, and stop them when the block ends."""
+async def open_apps(apps: Apps) -> AsyncGenerator[list[LiveApp]]:
+    """Start the apps' MCP servers, side by side, and stop them when the block ends. An open app is left as it is."""
     sources = name_apps(apps)
     servers = {name: source for name, source in sources.items() if isinstance(source, McpServer)}
-    opened = local_apps({name: source for name, source in sources.items() if name not in servers}, current_clock())
+    opened = {name: source for name, source in sources.items() if isinstance(source, LiveApp)}
+    opened |= local_apps(
+        {name: each for name, each in sources.items() if name not in servers | opened}, current_clock()
+    )
     async with unwrapped_task_group() as connections:
         if servers:
             require("mcp", "mcp")
@@ -194,8 +201,16 @@ async def open_world(
             async with anyio.create_task_group() as starting:
                 for name in servers:
                     starting.start_soon(connect, name)
-        yield LiveWorld([opened[name] for name in sources if name in opened], timezone, tool_timeout, on_event)
+        yield [opened[name] for name in sources if name in opened]
         connections.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def open_world(
+    apps: Apps, timezone: tzinfo, tool_timeout: float, on_event: Callable[[Event], None]
+) -> AsyncGenerator[LiveWorld]:
+    async with open_apps(apps) as opened:
+        yield LiveWorld(opened, timezone, tool_timeout, on_event)
 
 
 @asynccontextmanager
@@ -209,18 +224,3 @@ async def unwrapped_task_group() -> AsyncGenerator[TaskGroup]:
         while inner := getattr(first, "exceptions", None):
             first = inner[0]
         raise first from first.__cause__
-
-
-def find_timezone(zone: str | tzinfo | None) -> tzinfo:
-    """A zone by its IANA name, or this machine's."""
-    if isinstance(zone, tzinfo):
-        return zone
-    try:
-        if zone is not None:
-            return UTC if zone.upper() == "UTC" else ZoneInfo(zone)
-        import tzlocal
-
-        return tzlocal.get_localzone()
-    except (KeyError, ValueError, OSError):
-        problem = "This machine's time zone can't be told" if zone is None else f"'{zone}' is no time zone"
-        raise InputError(f"{problem}. Give an IANA name such as Europe/Paris.") from None

@@ -119,6 +119,8 @@ class Scenario:
     background: tuple[ScenarioEvent, ...] = ()
     """Changes in the world that no verdict waits for. Their parents may be any events."""
     people: tuple[Person, ...] = ()
+    timezone: str | None = None
+    """An IANA name, for the times that agents read and write. Without one they are UTC."""
 
     def error(self, problem: str, event: ScenarioEvent | None = None) -> InputError:
         """An error that names the file and the event."""

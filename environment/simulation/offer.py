@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 from ...protocols.model import Tool
 from ...protocols.world import Access, AppInfo
-from ..app import Operation, describe_app, operations
+from ..app import Operation, operations
 from ..apps import app_class
+from ..instances import describe_app
 from ..phone import family_of, setups_of
 from ..scenarios.scenario import NoiseMaterial, Scenario
 from ..validation import TOOL_NAME

@@ -40,7 +40,7 @@ def reference_run(scenario: Scenario, files: FileContent | str | os.PathLike[str
 def _perform(scenario: Scenario, phone: Phone, event: ScenarioEvent, results: dict[str, Json], now: float) -> Action:
     operation = phone.operations(event.app)[event.function]
     try:
-        args = operation.bind(resolve(event.args, results))
+        args = operation.bind(resolve(event.args, results), phone.zone)
         result = phone.invoke(event.app, operation, args)
     except (ToolError, AppCrash) as error:
         raise scenario.error(f"the oracle fails at {event.app}.{event.function}: {error}", event) from error

@@ -20,8 +20,8 @@ from ..file_content import FileContent
 from ..phone import AppCrash, Phone, suggest
 from ..scenarios.placeholders import resolve
 from ..scenarios.scenario import SYSTEM_APP, Scenario, ScenarioEvent
-from ..signatures import to_plain
 from ..validation import check_structure
+from ..values import to_plain
 from .conditions import Conditions
 from .inbox import Inbox
 from .noise import stray_events
@@ -104,11 +104,14 @@ class Simulation:
         self._begin()
         failure: Exception | None = None
         agent_done = False
+        zone = self._phone.zone or UTC
 
         async def play() -> None:
             nonlocal failure, agent_done
             try:
-                await agent(_World(self._clock, self._offer.apps, self._check, self._call, self._receive, self._note))
+                await agent(
+                    _World(self._clock, zone, self._offer.apps, self._check, self._call, self._receive, self._note)
+                )
             except Exception as error:
                 if not (self.end_reason and _is_tool_error(error)):  # a call that came too late is no crash
                     failure = error
@@ -195,7 +198,7 @@ class Simulation:
         is_answer = event.id in self._answer_ids  # whose text is never a placeholder
         args, result, error = event.args if is_answer else resolve(event.args, self._timeline.results), None, None
         try:
-            args = operation.bind(args)
+            args = operation.bind(args, self._phone.zone)
             result = self._timeline.results[event.id] = self._invoke(event.app, operation, args)
         except ToolError as failure:
             error = str(failure)
@@ -222,7 +225,7 @@ class Simulation:
         return self._offer.tools[tool]
 
     def _check(self, tool: str, args: JsonObject) -> JsonObject:
-        return self._find(tool)[1].bind(args)
+        return self._find(tool)[1].bind(args, self._phone.zone)
 
     async def _call(self, tool: str, args: JsonObject, agent: str) -> Json:
         await anyio.lowlevel.checkpoint()
@@ -230,7 +233,7 @@ class Simulation:
         app, operation = self._find(tool)
         result, failure = None, None
         try:
-            args = operation.bind(args)
+            args = operation.bind(args, self._phone.zone)
             self._maybe_fail(app, operation)
             result = None if tool == _WAIT else self._invoke(app, operation, args)
         except ToolError as error:
@@ -349,6 +352,7 @@ class _World(World):
     def __init__(
         self,
         clock: Clock,
+        timezone: tzinfo,
         apps: Sequence[AppInfo],
         check: Callable[[str, JsonObject], JsonObject],
         call: Callable[[str, JsonObject, str], Awaitable[Json]],
@@ -356,6 +360,7 @@ class _World(World):
         record: Callable[[Event], None],
     ) -> None:
         self._clock = clock
+        self._timezone = timezone
         self._apps = apps
         self._check: Callable[[str, JsonObject], JsonObject] = lambda tool, args: check(tool, args)
         self._call: Callable[[str, JsonObject, str], Awaitable[Json]] = lambda tool, args, who: call(tool, args, who)
@@ -368,7 +373,7 @@ class _World(World):
 
     @property
     def timezone(self) -> tzinfo:
-        return UTC
+        return self._timezone
 
     @property
     def apps(self) -> Sequence[AppInfo]:

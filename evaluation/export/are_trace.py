@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from ...environment.app import AppContext, create_app, dump_state
+from ...environment.app import AppContext
 from ...environment.apps import app_class
 from ...environment.formats.gaia2 import to_gaia2
+from ...environment.instances import create_app, dump_state
 from ...environment.scenarios.scenario import SYSTEM_APP, AppSetup, Scenario
 from ...protocols.base import JsonObject
 from ...protocols.events import Action, CallEnded

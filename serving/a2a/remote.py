@@ -7,10 +7,11 @@ import secrets
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from datetime import datetime
+from urllib.parse import urlsplit, urlunsplit
 
 import anyio
 import httpx
-from a2a.client import Client, ClientConfig, create_client
+from a2a.client import AgentCardResolutionError, Client, ClientConfig, create_client
 from a2a.helpers import get_data_parts, get_text_parts, new_message, new_text_part
 from a2a.types import CancelTaskRequest, GetTaskRequest, Part, Role, SendMessageRequest, StreamResponse, Task, TaskState
 
@@ -122,7 +123,7 @@ class RemoteAgent:
         async with httpx.AsyncClient(headers=self._headers(), timeout=timeout, event_hooks=self._hooks()) as http:
             try:
                 async with asyncio.timeout(self.timeout):
-                    return await _follow(await create_client(self.url, ClientConfig(httpx_client=http)), parts)
+                    return await _follow(await _connect(self.url, http), parts)
             except TimeoutError:
                 raise ModelError(f"The A2A agent '{self.name}' took over {self.timeout:g} s.", "timeout") from None
             except Exception as error:
@@ -147,6 +148,23 @@ class RemoteAgent:
                 raise InputError(f"its card points to {request.url.scheme}://{request.url.host}; give that address")
 
         return {"request": [stay]}
+
+
+async def _connect(url: str, http: httpx.AsyncClient) -> Client:
+    """`url` is the agent's address or its card's. Agents older than A2A 0.3 keep their card under another name."""
+    config, address = ClientConfig(httpx_client=http), urlsplit(url)
+    if address.path.rstrip("/").endswith((".json", "/v1/card")):
+        folder, _, card = address.path.rstrip("/").rpartition("/")
+        base = urlunsplit((address.scheme, address.netloc, folder, "", ""))
+        return await create_client(base, config, relative_card_path=f"{card}?{address.query}".rstrip("?"))
+    try:
+        return await create_client(url, config)
+    except AgentCardResolutionError as error:
+        if error.status_code != 404:
+            raise
+        with contextlib.suppress(AgentCardResolutionError):
+            return await create_client(url, config, relative_card_path="/.well-known/agent.json")
+        raise
 
 
 async def _follow(client: Client, parts: list[Part]) -> _Progress:

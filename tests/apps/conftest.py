@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from onbeat.environment.app import AppContext, create_app, dump_state, operations
+from onbeat.environment.app import AppContext, operations
+from onbeat.environment.instances import create_app, dump_state
 from onbeat.environment.scenarios.scenario import AppSetup
 
 

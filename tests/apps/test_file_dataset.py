@@ -12,7 +12,8 @@ from onbeat.environment.file_content import DATASET
 
 READER = """
 import json, sys
-from onbeat.environment.app import AppContext, create_app
+from onbeat.environment.app import AppContext
+from onbeat.environment.instances import create_app
 from onbeat.environment.file_content import FileContent
 from onbeat.environment.scenarios.scenario import AppSetup
 from onbeat.protocols.errors import InputError

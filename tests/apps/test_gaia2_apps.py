@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onbeat.environment.app import describe_app, operations
+from onbeat.environment.app import operations
 from onbeat.environment.apps import app_class
+from onbeat.environment.instances import describe_app
 from onbeat.environment.scenarios.scenario import AppSetup
 from onbeat.protocols.errors import InputError, ToolError
 

@@ -13,7 +13,8 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 from onbeat.environment import App, event, read, write
-from onbeat.environment.app import describe_app, operation_of, operations
+from onbeat.environment.app import operation_of, operations
+from onbeat.environment.instances import describe_app
 from onbeat.environment.scenarios.scenario import AppSetup
 from onbeat.protocols.errors import InputError, ToolError
 
@@ -255,7 +256,8 @@ def test_mistakes_in_an_app_name_the_method():
 def test_ids_and_quotes_depend_on_the_seed_and_not_on_the_process(make_device):
     script = """
 import json
-from onbeat.environment.app import AppContext, create_app
+from onbeat.environment.app import AppContext
+from onbeat.environment.instances import create_app
 from onbeat.environment.scenarios.scenario import AppSetup
 cabs = create_app(AppSetup("Cabs", "CabApp"), AppContext(lambda: 1728975600.0, 3, "Cabs"))
 print(json.dumps(cabs.list_rides("Home", "Airport")))

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from onbeat.environment.app import AppContext, create_app, dump_state, operations
+from onbeat.environment.app import AppContext, operations
 from onbeat.environment.apps import app_class
+from onbeat.environment.instances import create_app, dump_state
 from onbeat.environment.scenarios.scenario import AppSetup
 from onbeat.protocols import ToolError
 

@@ -62,6 +62,9 @@ def test_an_absolute_time_counts_only_without_a_relative_one():
         ("2", "int", 2), ("2", "Optional[float]", 2.0), ("YES", "bool", True), ("False", "bool", False),
         ('["a"]', "list[str] | None", ["a"]), ('{"a": 1}', "typing.Dict[str, int]", {"a": 1}),
         ("{{task}}", "int", "{{task}}"),
+        ("['a', \"b's\"]", "list[str]", ["a", "b's"]),
+        ("{'a': None, 'b': (1, True)}", "dict", {"a": None, "b": [1, True]}),
+        ("None", "Optional[list[str]]", None),
     ],
 )  # fmt: skip
 def test_argument_spellings(text, declared, value):

@@ -65,7 +65,7 @@ def test_sync_and_async_functions_get_typed_values_and_return_data():
 
     results, (looked, booked) = in_world([next_slot, book], body)
     assert results == ({"day": "2027-01-02", "seats": 2}, "2 on Saturday")
-    assert (looked.writes, looked.result) == (False, None)
+    assert (looked.writes, looked.result) == (False, results[0])
     assert (booked.app, booked.function, booked.agent, booked.result) == ("Tools", "book", "Tools#1", "2 on Saturday")
 
 

@@ -1,6 +1,5 @@
 import contextlib
 import datetime
-import json
 import os
 import signal
 import sys
@@ -10,7 +9,7 @@ import pytest
 from live_support import desk, desk_over_http, free_port
 
 from onbeat.environment.live.world import open_world
-from onbeat.protocols import InputError, ToolError
+from onbeat.protocols import ToolError
 from onbeat.serving import McpServer
 
 pytestmark = pytest.mark.anyio
@@ -92,50 +91,7 @@ async def test_an_http_server_that_floods_dies_and_comes_back(tmp_path):
     ],
 )
 async def test_a_server_that_cannot_start_is_named_without_its_arguments(server, message):
-    with pytest.raises(InputError, match=message) as caught:
-        async with world_of(server):
-            pass
-    assert "hush" not in f"{caught.value} {server!r}"
-
-
-def config(tmp_path, content, encoding="utf-8"):
-    path = tmp_path / "mcp.json"
-    path.write_text(content if isinstance(content, str) else json.dumps({"mcpServers": content}), encoding=encoding)
-    return path
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_the_usual_configuration_loads(tmp_path, monkeypatch, encoding):
-    monkeypatch.setenv("DESK_KEY", "hush")
-    entries = {
-        "files": {"command": "npx", "args": ["-y", "${ROOT:-docs}"], "env": {"PORT": 80}, "autoApprove": ["write"]},
-        "web": {"type": "streamable-http", "url": "https://example.com/mcp", "headers": {"Key": "${DESK_KEY}"}},
-        "strict": {"command": "x", "trust_hints": False, "readOnly": ["get_*"], "timeoutSeconds": 5},
-        "old": {"command": "x", "disabled": True},
-    }
-    assert McpServer.from_config(config(tmp_path, entries, encoding)) == {
-        "files": McpServer(command="npx", args=["-y", "docs"], env={"PORT": "80"}),
-        "web": McpServer(url="https://example.com/mcp", headers={"Key": "hush"}),
-        "strict": McpServer(command="x", trust_hints=False, read_only=["get_*"], timeout=5),
-    }
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ('{"mcpServers": {', "line 1: not valid JSON"),
-        ("[" * 100_000, "nested too deeply"),
-        ("[]", "lists no servers"),
-        ({}, "no enabled server"),
-        ({"a": 3}, "server 'a': a server is an object"),
-        ({"a": {}}, "server 'a': give either a command or a url"),
-        ({"a": {"url": "ftp://x"}}, "must begin with http"),
-        ({"a": {"type": "sse", "url": "http://x"}}, 'transport is "sse"'),
-        ({"a": {"command": "x", "args": "-y"}}, "server 'a': args"),
-        ({"a": {"command": "x", "env": {"K": "${NO_SUCH_VARIABLE}"}}}, "NO_SUCH_VARIABLE, which is not set"),
-    ],
-    ids=lambda value: str(value)[:30],
-)
-def test_a_bad_configuration_names_the_file_and_the_place(tmp_path, content, message):
-    with pytest.raises(InputError, match=f"mcp.json.*{message}"):
-        McpServer.from_config(config(tmp_path, content))
+    with pytest.warns(UserWarning, match=message) as caught:
+        async with world_of(server) as world:
+            assert ([app.access for app in world.apps], world.left_out) == (["system"], ["Desk__*"])
+    assert "hush" not in f"{caught[0].message} {server!r}"

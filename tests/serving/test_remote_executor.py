@@ -41,14 +41,14 @@ class ForeignAgent(AgentExecutor):
     async def cancel(self, context, event_queue):
         self.cancelled.set()
 
-    def app(self, url, streaming=True):
+    def app(self, url, streaming=True, **card_place):
         card = AgentCard(
             name="foreign",
             supported_interfaces=[AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version="1.0")],
             capabilities=AgentCapabilities(streaming=streaming),
         )
         handler = DefaultRequestHandler(self, InMemoryTaskStore(), card)
-        return Starlette(routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/")])
+        return Starlette(routes=[*create_agent_card_routes(card, **card_place), *create_jsonrpc_routes(handler, "/")])
 
 
 @contextlib.contextmanager
@@ -166,3 +166,17 @@ def test_one_onbeat_team_can_be_anothers_executor_behind_a_token(monkeypatch):
 def test_apps_are_lent_only_on_this_machine():
     with pytest.raises(InputError, match="only to an agent on this machine"):
         remote_executor("far", "https://agent.example/", apps=["Emails"])
+
+
+@pytest.mark.parametrize(
+    ("card", "given"),
+    [("/.well-known/agent-card.json",) * 2, ("/cards/a.json", "/cards/a.json?v=2"), ("/.well-known/agent.json", "")],
+)
+def test_an_agent_is_found_by_its_cards_address(card, given):
+    async def answer(task, briefing):
+        await task.complete(task.new_agent_message([new_text_part("It is prime.")]))
+
+    model = ScriptedModel([delegate("Primes", "Check 7."), "Done."])
+    with hosted(lambda url: ForeignAgent(answer).app(url, card_url=card)) as url:
+        ask(Team(Planner(model), [remote_executor("Primes", url.rstrip("/") + given)]), "Is 7 prime?")
+    assert "It is prime." in prompt_text(model.requests[-1])
