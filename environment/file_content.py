@@ -6,17 +6,12 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import CoreSchema, core_schema
 
 from ..protocols.errors import InputError
-from .app import AppContext
-from .apps import app_class
-from .instances import create_app
-from .scenarios.scenario import AppSetup
 
 DATASET = "meta-agents-research-environments/gaia2_filesystem"
 DATASET_FOLDER = "demo_filesystem"
@@ -62,14 +57,13 @@ class FileContent:
         if self._folder and (self._folder / DATASET_FOLDER).is_dir():
             self._folder /= DATASET_FOLDER
 
-    def prefetch(self, apps: Iterable[AppSetup]) -> None:
-        """Download what these apps need, before the clock starts. What can't be had is an error only once it is read,
-        since most tasks never open a file.
+    def prefetch(self, trees: Iterable[tuple[str, ...]]) -> None:
+        """Download the files at these paths, before the clock starts. What can't be had is an error only once it is
+        read, since most tasks never open a file.
         """
         if self._folder is None:
-            for setup in apps:
-                if getattr(app_class(setup.kind), "kind", "") == "files" and (paths := _external_paths(setup)):
-                    _DATASET.fetch(paths)
+            for paths in trees:
+                _DATASET.fetch(paths)
 
     def read(self, path: str) -> bytes:
         """The bytes for a path in the Files tree."""
@@ -91,14 +85,6 @@ class FileContent:
                 f"The content of the file {path} is not available: {error}. "
                 "Give a folder that holds it with --files, or put it in the scenario as `text`."
             ) from None
-
-
-@lru_cache(maxsize=32)
-def _external_paths(setup: AppSetup) -> tuple[str, ...]:
-    try:
-        return tuple(create_app(setup, AppContext(now=float)).external)
-    except InputError:
-        return ()  # reported, with its scenario's name, when the app is used
 
 
 class _Dataset:

@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from random import Random
 from typing import Any, cast
 
@@ -55,6 +57,21 @@ def _keywords(state: bytes) -> JsonObject:
     if not isinstance(parsed, dict | None):
         raise InputError("it must map the names of the class's __init__ parameters to values")
     return cast(JsonObject, parsed or {})
+
+
+def external_files(apps: Iterable[AppSetup]) -> Iterator[tuple[str, ...]]:
+    """For each Files app, the paths whose content its scenario doesn't hold."""
+    for setup in apps:
+        if getattr(app_class(setup.kind), "kind", "") == "files" and (paths := _external_paths(setup)):
+            yield paths
+
+
+@lru_cache(maxsize=32)
+def _external_paths(setup: AppSetup) -> tuple[str, ...]:
+    try:
+        return tuple(create_app(setup, AppContext(now=float)).external)
+    except InputError:
+        return ()  # reported, with its scenario's name, when the app is used
 
 
 def dump_state(app: object) -> JsonObject:

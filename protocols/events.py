@@ -29,7 +29,7 @@ class Action(Record):
     """With defaults filled in."""
     writes: bool = True
     result: Json = None
-    """Left out for reads, whose results are already in the next prompt."""
+    """A simulation leaves it out for reads, whose results it can make again."""
     error: str | None = None
     asked: tuple[str, ...] | None = None
     """The people of the scenario who took this write as a question, and answer it."""

@@ -83,10 +83,7 @@ def test_a_layer_of_teams_imports_only_earlier_ones(graph):
     assert [(a, b) for a, b in graph.edges if a in layer and layer.get(b, 0) > layer[a]] == []
 
 
-ENVIRONMENT = pytest.param("environment", marks=pytest.mark.xfail(reason="app.py and apps/ import each other"))
-
-
-@pytest.mark.parametrize("package", [*sorted(MAY_IMPORT.keys() - {"environment"}), ENVIRONMENT])
+@pytest.mark.parametrize("package", MAY_IMPORT)
 def test_no_imports_run_in_a_circle(package, graph):
     assert cycles(graph.subgraph(name for name in graph if name.startswith(f"{package}."))) == []
 

@@ -17,6 +17,7 @@ from ...protocols.messages import USER, WORLD, Envelope, Notice
 from ...protocols.world import SEND_TO_USER, AppInfo, TurnGate, World
 from ..app import Operation
 from ..file_content import FileContent
+from ..instances import external_files
 from ..phone import AppCrash, Phone, suggest
 from ..scenarios.placeholders import resolve
 from ..scenarios.scenario import SYSTEM_APP, Scenario, ScenarioEvent
@@ -67,7 +68,7 @@ class Simulation:
             *stray_events(scenario, noise.events_per_minute if noise else 0, seed),
         ]
         files = FileContent(self._conditions.files)
-        files.prefetch(scenario.apps)
+        files.prefetch(external_files(scenario.apps))
         self._phone = Phone(scenario, lambda: self._time, files)
         self._people = People(scenario.people, self._phone, connect, self._record)
         self._answer_ids: set[str] = set()

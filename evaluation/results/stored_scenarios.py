@@ -51,6 +51,8 @@ def pack_scenario(scenario: Scenario) -> tuple[bytes, dict[str, bytes]]:
         "custom_apps": [setup.name for setup in scenario.apps if not isinstance(setup.kind, str)],
         "final": [check.description for check in scenario.final],
     }
+    if scenario.timezone:
+        document["timezone"] = scenario.timezone
     if scenario.people:  # only then, so that a scenario without people keeps its hash
         document["people"] = [
             _fields_of(person) | {"model": getattr(person.model, "name", person.model)} for person in scenario.people
@@ -139,6 +141,7 @@ def _unpack(document: JsonObject, path: Path) -> Scenario:
         background=tuple(map(event, document["background"])),
         forbidden=tuple(Forbidden(**rule) for rule in document["forbidden"]),
         noise=NoiseMaterial(noise["tool_names"], noise["tool_descriptions"], tuple(map(app, noise["apps"]))),
+        timezone=document.get("timezone"),
         people=tuple(
             replace(Person(**each), addresses=tuple(each["addresses"])) for each in document.get("people", ())
         ),

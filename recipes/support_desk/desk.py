@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from onbeat.environment import App, event, read, write
+from onbeat.protocols import ToolError
 
 Priority = Literal["low", "normal", "urgent"]
 Queue = Literal["front-line", "billing", "on-call"]
@@ -28,7 +29,7 @@ class Desk(App):
     def _open(self, ticket_id: str) -> Ticket:
         ticket = self.tickets.get(ticket_id)
         if ticket is None or ticket.status == "closed":
-            raise ValueError(f"No open ticket has the id {ticket_id}. See list_tickets.")
+            raise ToolError(f"No open ticket has the id {ticket_id}. See list_tickets.")
         return ticket
 
     @read

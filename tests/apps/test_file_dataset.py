@@ -22,7 +22,7 @@ nodes = json.loads(sys.argv[1])
 setup = AppSetup("Files", "SandboxLocalFileSystem", json.dumps({"files": {"children": nodes}}).encode())
 for episode in range(3):
     content = FileContent()
-    content.prefetch([setup])
+    content.prefetch(external_files([setup]))
 files = create_app(setup, AppContext(float, files=content))
 for node in nodes:
     try:
