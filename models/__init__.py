@@ -1,9 +1,8 @@
-"""Real models through LiteLLM, and scripted and recorded ones for tests."""
+"""Real models, and scripted and recorded ones for tests."""
 
-from .catalog import warm_up
 from .latency import with_latency
 from .limits import ProviderLimits, set_limits
-from .provider import connect, forbid_real_models
+from .provider import connect, forbid_real_models, warm_up
 from .scripted import ScriptedModel
 from .spec import ModelSpec
 

@@ -1,15 +1,16 @@
 """A model by name, with its settings: plain data that can be hashed, saved and sent to a worker."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_serializer, field_validator
 
 from ..protocols.base import Settings
 from ..protocols.durations import Seconds
 from ..protocols.model import Effort, Model
+from .addresses import VARIABLE, restored, without_secrets
 from .latency import parse_latency
 
 
@@ -18,8 +19,9 @@ class ModelSpec(Settings):
     model_config = ConfigDict(hide_input_in_errors=True, str_strip_whitespace=True)
 
     name: str = Field(min_length=1)
-    """A LiteLLM name such as `openai/gpt-5-mini`, or `rehearsal/20s`."""
+    """A LiteLLM name such as `openai/gpt-5.6-luna`, or `rehearsal/20s`."""
     api_base: str | None = None
+    """May hold `${VARIABLE}`. Wherever it is stored or shown, a part that may be a secret becomes such a variable."""
     api_key_env: str | None = None
     """The environment variable that holds the key. The key itself is never stored."""
     temperature: float | None = Field(default=None, ge=0)
@@ -47,9 +49,21 @@ class ModelSpec(Settings):
             parts = urlsplit(address)
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
                 raise ValueError("write a whole URL, such as http://127.0.0.1:8000/v1")
-            if parts.username or parts.password or re.search("key|token|secret", parts.query, re.IGNORECASE):
-                raise ValueError("this URL is stored with results, so it can't hold a secret. Use api_key_env")
-        return address
+            written_out = [each for each in parts.query.split("&") if not VARIABLE.fullmatch(each.partition("=")[2])]
+            if parts.username or parts.password or re.search("key|token|secret", "&".join(written_out), re.IGNORECASE):
+                raise ValueError(
+                    "this URL is stored with results, so it can't hold a secret. Use api_key_env, "
+                    "or write ${VARIABLE} for the value in its query"
+                )
+        return address and restored(address)
+
+    @field_serializer("api_base")
+    def _store_address(self, address: str | None) -> str | None:
+        return address and without_secrets(address)
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, object]]:
+        for name, value in super().__repr_args__():
+            yield name, self._store_address(value) if name == "api_base" else value
 
     @field_validator("api_key_env")
     @classmethod

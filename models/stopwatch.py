@@ -3,7 +3,7 @@
 All episodes share one I/O loop and one interpreter lock, so a busy process would add its queueing to every call.
 Instead the clock stands still while a call is out, and follows a stopwatch that runs only while the request is on the
 wire. Calls are admitted one at a time, when the loop is keeping up. A full garbage collection stops every thread for
-up to a second, so it waits for a moment when that spoils no measurement.
+up to a second, so in onbeat's own processes it waits for a moment when that spoils no measurement.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from typing import TypeVar
 
 import anyio
 
+from ..protocols import collector
 from ..protocols.clock import Clock, submit_outside
 
 T = TypeVar("T")
@@ -39,7 +40,7 @@ class _Traffic:
         self.calls = 0
         self._due: float | None = None
         self._last_lag = 0.0
-        self._thresholds = gc.get_threshold()
+        self._thresholds: tuple[int, int, int] | None = None
         self._uncollected = 0
         self._pause = 0.5
 
@@ -54,7 +55,7 @@ class _Traffic:
             asyncio.get_running_loop().call_later(_BEAT_SECONDS, self.beat)
 
     def enter(self) -> None:
-        if not self.calls:
+        if not self.calls and collector.is_ours():
             self._thresholds = gc.get_threshold()
             gc.set_threshold(*self._thresholds[:2], _NEVER)
         self.calls += 1
@@ -64,8 +65,9 @@ class _Traffic:
 
     def leave(self) -> None:
         self.calls -= 1
-        if not self.calls:
+        if not self.calls and self._thresholds:
             gc.set_threshold(*self._thresholds)
+            self._thresholds = None
 
     async def _collect(self) -> None:
         """With no new call admitted, wait until those that are out have ended or are long beside the pause."""
@@ -77,7 +79,7 @@ class _Traffic:
         self._pause, self._uncollected = time.monotonic() - began, 0
 
     async def calm(self) -> None:
-        if self._uncollected >= _CALLS_BETWEEN_COLLECTIONS and gc.isenabled():
+        if self._uncollected >= _CALLS_BETWEEN_COLLECTIONS and collector.is_ours() and gc.isenabled():
             await self._collect()
         give_up = time.monotonic() + _LONGEST_HOLD
         while self.calls and self.lag() > _TOLERATED_LAG and time.monotonic() < give_up:

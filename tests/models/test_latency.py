@@ -9,10 +9,13 @@ from loopback import FORMATS, Failure, Loopback, Reply
 from model_calls import request, timed
 from pydantic import ValidationError
 
-from onbeat.environment.simulation.clock import simulate
+from onbeat.environment import ScenarioBuilder, simulate
+from onbeat.evaluation import evaluate
 from onbeat.models import ModelSpec, ProviderLimits, ScriptedModel, connect, set_limits, with_latency
-from onbeat.protocols import InputError, current_clock
+from onbeat.protocols import InputError, ModelError, current_clock
 from onbeat.protocols.clock import io_loop
+from onbeat.protocols.collector import own_collector
+from onbeat.teams import preset
 
 
 @pytest.fixture
@@ -145,7 +148,7 @@ def test_a_rate_limit_spreads_one_providers_calls_off_the_clock(limits):
         limits({"openai": (0, None)})
 
 
-def test_no_full_garbage_collection_stalls_a_measured_call(monkeypatch):
+def test_no_full_garbage_collection_stalls_a_measured_call_in_our_own_process(monkeypatch):
     monkeypatch.setattr("onbeat.models.stopwatch._CALLS_BETWEEN_COLLECTIONS", 2)
     usual, while_out = gc.get_threshold(), []
 
@@ -153,9 +156,41 @@ def test_no_full_garbage_collection_stalls_a_measured_call(monkeypatch):
         while_out.append(gc.get_threshold())
         return "ok"
 
-    with Loopback(answer) as server:
+    with Loopback(answer) as server, own_collector():
         timed(server.spec())
         before = gc.get_stats()[2]["collections"]
         together(connect(server.spec()), 6)
     assert len(while_out) == 7 and usual not in while_out and gc.get_threshold() == usual
     assert gc.get_stats()[2]["collections"] >= before + 2  # they are made between calls instead
+
+
+def test_a_hosts_garbage_collector_is_left_alone(monkeypatch):
+    changes = []
+    monkeypatch.setattr("onbeat.models.stopwatch._CALLS_BETWEEN_COLLECTIONS", 2)
+    for name in ("set_threshold", "disable", "freeze", "collect"):
+        monkeypatch.setattr(gc, name, lambda *_, name=name: changes.append(name))
+    with Loopback(lambda _: "ok") as server:
+        together(connect(server.spec()), 4)
+        story = ScenarioBuilder("hello")
+        story.user("Hello")
+        story.reply()
+        with pytest.warns(match="judge"):
+            evaluate(preset("single", server.spec()), [story.build()])
+    assert changes == []
+
+
+@pytest.mark.parametrize("latency", ["measured", "1s"])
+def test_a_simulated_clock_waits_out_a_rate_limit_even_with_a_fallback_waiting(latency):
+    limited = Failure(429, "slow down", {"Retry-After": "0"})
+    with Loopback([limited, limited, limited, "ok"]) as server:
+        reply, seconds = timed(server.spec(latency=latency, attempts=2), attempts=1, deadline=0)
+    assert reply.content == "ok" and seconds <= 1
+
+
+def test_a_rate_limit_that_never_lifts_ends_after_the_timeout_and_a_live_one_after_its_attempts():
+    with Loopback(lambda _: Failure(429, "slow down", {"Retry-After": "601"})) as server:
+        assert timed(server.spec())[0].kind == "rate_limit"
+    with Loopback(lambda _: Failure(429, "slow down", {"Retry-After": "0"})) as server:
+        with pytest.raises(ModelError, match="rate_limit"):
+            anyio.run(connect(server.spec(attempts=2)).complete, request())
+        assert len(server.requests) == 2
