@@ -58,6 +58,7 @@ def _run(args: argparse.Namespace) -> int:
     import os
     import warnings
 
+    from ..protocols.clock import own_collector
     from ..protocols.errors import InputError, OnbeatError
     from .terminal import plain, warn
 
@@ -66,7 +67,7 @@ def _run(args: argparse.Namespace) -> int:
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(args.log.upper())
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), own_collector():
             warnings.showwarning = lambda message, *_, **__: warn(str(message))  # pyright: ignore
             return args.handler(args)
     except KeyboardInterrupt:

@@ -12,6 +12,7 @@ import msgspec
 import pydantic_core
 
 from ..protocols.base import Json
+from ..protocols.clock import owns_collector
 from ..protocols.errors import InputError
 
 MAX_JSON_BYTES = 64 * 2**20
@@ -34,12 +35,12 @@ _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 @contextmanager
 def gc_paused() -> Generator[None]:
     """For work that makes a great many short-lived containers, which would set off full collections for nothing."""
-    if was_enabled := gc.isenabled():
+    if pauses := owns_collector() and gc.isenabled():
         gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
+        if pauses:
             gc.enable()
 
 

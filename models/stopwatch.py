@@ -16,8 +16,7 @@ from typing import TypeVar
 
 import anyio
 
-from ..protocols import collector
-from ..protocols.clock import Clock, submit_outside
+from ..protocols.clock import Clock, owns_collector, submit_outside
 
 T = TypeVar("T")
 
@@ -55,7 +54,7 @@ class _Traffic:
             asyncio.get_running_loop().call_later(_BEAT_SECONDS, self.beat)
 
     def enter(self) -> None:
-        if not self.calls and collector.is_ours():
+        if not self.calls and owns_collector():
             self._thresholds = gc.get_threshold()
             gc.set_threshold(*self._thresholds[:2], _NEVER)
         self.calls += 1
@@ -79,7 +78,7 @@ class _Traffic:
         self._pause, self._uncollected = time.monotonic() - began, 0
 
     async def calm(self) -> None:
-        if self._uncollected >= _CALLS_BETWEEN_COLLECTIONS and collector.is_ours() and gc.isenabled():
+        if self._uncollected >= _CALLS_BETWEEN_COLLECTIONS and owns_collector() and gc.isenabled():
             await self._collect()
         give_up = time.monotonic() + _LONGEST_HOLD
         while self.calls and self.lag() > _TOLERATED_LAG and time.monotonic() < give_up:

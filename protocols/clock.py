@@ -4,8 +4,9 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 import anyio
@@ -72,3 +73,22 @@ def submit_outside(work: Callable[[], Awaitable[T]]) -> Future[T]:
         return await work()
 
     return asyncio.run_coroutine_threadsafe(run(), io_loop())
+
+
+_owns_collector = False
+
+
+def owns_collector() -> bool:
+    """Whether onbeat may move garbage collections, whose pauses blur its timing. In a host's process it may not."""
+    return _owns_collector
+
+
+@contextmanager
+def own_collector() -> Generator[None]:
+    """For onbeat's own commands and workers."""
+    global _owns_collector
+    before, _owns_collector = _owns_collector, True
+    try:
+        yield
+    finally:
+        _owns_collector = before

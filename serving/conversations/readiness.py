@@ -1,6 +1,9 @@
 """Finds what would stop a team from running live, before its first message."""
 
-from ...models.catalog import missing_key
+import warnings
+
+from ...models.catalog import missing_key, shutdown_warning
+from ...models.provider import warm_up
 from ...models.spec import ModelSpec
 from ...protocols.errors import InputError
 from ...teams.spec.team import Team
@@ -18,7 +21,7 @@ def check_team(team: object) -> Team:
 
 
 def check_models(team: Team) -> None:
-    """The first call imports LiteLLM, which takes seconds, so that no deadline has to pay for that."""
+    """Also imports what the models need, which takes seconds, so that no deadline has to pay for that."""
     for role, model in team.models().items():
         if not isinstance(model, ModelSpec):
             continue
@@ -28,3 +31,6 @@ def check_models(team: Team) -> None:
             )
         if variable := missing_key(model):
             raise InputError(f"{model.name} ({role}) has no key. Set {variable}.")
+        if warning := shutdown_warning(model):
+            warnings.warn(warning, stacklevel=2)
+        warm_up([model])

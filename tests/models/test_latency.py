@@ -13,8 +13,7 @@ from onbeat.environment import ScenarioBuilder, simulate
 from onbeat.evaluation import evaluate
 from onbeat.models import ModelSpec, ProviderLimits, ScriptedModel, connect, set_limits, with_latency
 from onbeat.protocols import InputError, ModelError, current_clock
-from onbeat.protocols.clock import io_loop
-from onbeat.protocols.collector import own_collector
+from onbeat.protocols.clock import io_loop, own_collector
 from onbeat.teams import preset
 
 
