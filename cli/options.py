@@ -54,11 +54,11 @@ def add_team_arguments(parser: argparse.ArgumentParser) -> None:
         "--team",
         default="routed",
         metavar="PRESET|FILE.toml|FILE.py:NAME",
-        help="routed (default), planner, single, single-batch, oracle, or a team of your own",
+        help="routed (default), planner, single, single-batch, single-timed, oracle, or a team of your own",
     )
     team.add_argument("--model", metavar="M", help="a LiteLLM name such as openai/gpt-5.6-luna, or rehearsal/20s")
     team.add_argument("--executor-model", metavar="M", help="the executors' model (default: --model)")
-    team.add_argument("--fast-model", metavar="M", help="the model that a routed team uses when time is short")
+    team.add_argument("--fast-model", metavar="M", help="the model that routed and single-timed use when time is short")
     settings = parser.add_argument_group(
         "model settings",
         "These hold for every model of the team. For one role, put planner, executor or fast in front, "

@@ -12,6 +12,7 @@ from ...protocols.errors import InputError
 from ...protocols.model import Model
 from ...protocols.world import World
 from ...teams import PRESETS, Limits, Team, preset
+from ...teams.spec.presets import ROUTED_PRESETS
 from ...teams.spec.team import change_models
 from ..rehearsal import is_rehearsal
 from .identity import Identity, identify
@@ -86,7 +87,7 @@ def is_single(shape: str) -> bool:
 
 
 def has_fast_model(shape: str) -> bool:
-    return shape == "routed"
+    return shape in ROUTED_PRESETS
 
 
 def role_kind(role: str) -> str:

@@ -1,5 +1,6 @@
 """Carries out one reply: its tool calls in order, or its plain text."""
 
+import math
 from difflib import get_close_matches
 
 from pydantic import ValidationError
@@ -12,9 +13,11 @@ from ...protocols.model import ChatMessage, ModelReply, ToolCall
 from ..context.rendering import json_line, present
 from ..spec.routing import StepKind
 from ..tools.base import Turn
+from ..tools.fillers import without_fillers
 from ..tools.toolset import Toolset
 from .history import History
 from .overtaking import REPEAT, review
+from .remarks import announces_work, speaks_of_waiting
 
 _INTERRUPTED = json_line({"error": "Stopped before this call returned. Any write that was made is in the ledger."})
 
@@ -64,17 +67,42 @@ class Acting:
         if not text and role.is_top and kind == "event" and not self._reply.truncated:
             return (ToolCall(name="wait"),)
         if not text or (self._reply.truncated and not errors):
-            self.failed = True
-            problem = "was cut off; be briefer" if self._reply.truncated else "was empty; call a tool or answer"
-            self._agent.mailbox.send(Note(text=f"Your reply {problem}."))
-            return ()
-        if role.is_top:
-            return (ToolCall(name="message_user", args={"text": text}),)
-        return (
-            ToolCall(name="final_answer", args={"answer": text})
-            if role.is_expert
-            else ToolCall(name="report", args={"summary": text}),
-        )
+            return self._send_back(
+                "was cut off; be briefer" if self._reply.truncated else "was empty; call a tool or answer"
+            )
+        if role.all_apps and self._turn.awaits_nothing and announces_work(text):
+            if not errors:
+                return self._send_back("said what you will do, but called no tool. Call it now, or give your outcome")
+            if not (role.is_top or role.is_expert):
+                return (ToolCall(name="report", args={"summary": text, "status": "partial"}),)
+        return (self._call_that_says(text),)
+
+    def _send_back(self, problem: str) -> tuple[()]:
+        self.failed = True
+        self._agent.mailbox.send(Note(text=f"Your reply {problem}."))
+        return ()
+
+    def _call_that_says(self, text: str) -> ToolCall:
+        if self._agent.role.is_top:
+            return ToolCall(name="message_user", args={"text": text})
+        if self._agent.role.is_expert:
+            return ToolCall(name="final_answer", args={"answer": text})
+        return ToolCall(name="report", args={"summary": text})
+
+    def _in_place_of_wait(self, wait: ToolCall) -> ToolCall:
+        """Text beside a wait is the agent's answer if it owes one, and has left nothing that would wake it."""
+        text, user, is_top = self._reply.content.strip(), self._turn.services.user, self._agent.role.is_top
+        is_settled = self._turn.awaits_nothing and not (self.failed or self._was_overtaken or self.last_read)
+        if not text or any(wait.args.values()) or not is_settled or (is_top and not user.owes_answer):
+            return wait
+        if self._agent.role.all_apps and (speaks_of_waiting(text) or announces_work(text)):
+            return wait
+        if not is_top or max(self._context.last_notified.values(), default=-math.inf) < self._context.task_began:
+            return self._call_that_says(text)
+        # It may be about a notification that needs nothing, and sending that would end the turn too soon.
+        if user.warns_once():
+            raise ToolError("Your text was not sent. If it is your answer, send it alone. If not, wait with no text.")
+        return wait
 
     async def _answer(self, index: int, call: ToolCall, held: str | None) -> JsonObject:
         if held:
@@ -86,6 +114,9 @@ class Acting:
         try:
             if index and not self._parallel_calls:
                 raise ToolError("Not run: make one tool call a reply.", "invalid")
+            if index == len(self._calls) - 1 and self._toolset.resolve(call.name) == "wait":
+                call = self._in_place_of_wait(call)
+                acts = self._toolset.acts(call.name)
             result = await self._run(call)
         except ToolError as error:
             self.failed = True
@@ -105,9 +136,7 @@ class Acting:
             raise ToolError("The arguments were not one JSON object. Call again with valid JSON.", "invalid")
         if own := toolset.runtime.get(name):
             try:
-                arguments = own.arguments.model_validate(
-                    {key: value for key, value in call.args.items() if value is not None}
-                )
+                arguments = own.arguments.model_validate(without_fillers(call.args, own.tool.parameters))
             except ValidationError as error:
                 raise ToolError(f"Wrong arguments for {name}: {explain(error)}", "invalid") from None
             if own.blocks:

@@ -12,7 +12,7 @@ from ...protocols.errors import ModelError
 from ...protocols.events import Fault
 from ...protocols.items import Item, Note, Status, WaitOver, WriteMade
 from ...protocols.messages import Report
-from ...protocols.model import ToolCall
+from ...protocols.model import ChatMessage, ToolCall
 from ..context.mailbox import Delivery
 from ..context.rendering import present, render, shorten
 from ..delegation.tasks import Tasks
@@ -31,6 +31,7 @@ BUDGET_WINDOW = 600.0
 BURST_TURNS = 4
 """Turns of the event loop to let by, so that events of one instant share one call."""
 LEDGER_LINES = 40
+_DECLINED = "(No answer was given to this.)"
 _BY_PRIORITY: tuple[StepKind, ...] = ("task", "event", "question", "timer", "report", "follow_up", "check")
 
 
@@ -99,7 +100,8 @@ class ModelAgent:
                 for step in list(self._pending):
                     self._drop(step)
             if landed := next((step for step in self._pending if step.result), None):
-                await self._take(landed)
+                if refused := await self._take(landed):
+                    return refused
             elif waking and (not self._pending or now >= self._next_interrupt(waking)):
                 if self._role.is_top and not self._is_in_hand(waking):
                     self._budget.restart_clock(now)  # the hours since the last answer were nobody's working time
@@ -199,12 +201,19 @@ class ModelAgent:
         if isinstance(step.result, ModelCall):
             step.log.ended(step.result, "cut")
 
-    async def _take(self, step: _PendingStep) -> None:
+    async def _take(self, step: _PendingStep) -> Report | None:
+        """Act on a reply. A refusal ends the task instead, since asking again would only be refused again."""
         has_newer = step is not self._pending[-1]
         self._pending.remove(step)
         if not isinstance(step.result, ModelCall):
             raise step.result or RuntimeError("a step was taken before it landed")
         self._thinking.append((self._context.now(), self._context.now() - step.began))
+        if step.result.reply and (refusal := step.result.reply.refusal):
+            step.log.ended(step.result, "used")
+            self._history.add(ChatMessage(role="assistant", content=_DECLINED))
+            return Report(status="failed", summary=f"The model declined to answer: {refusal}")
+        if not has_newer and (notes := step.result.request.messages[len(step.ask.messages) :]):
+            self._history.add(*notes)  # a provider's cache and reasoning hold only while the prompt stays whole
         follow_up = await self._act(step, step.result)
         if follow_up:
             # An urgent matter stays urgent over the calls that it takes, though not for ever.
@@ -212,6 +221,7 @@ class ModelAgent:
             is_urgent = step.is_urgent and self._context.now() < deadline + self._role.team.reaction_time
             interrupts = step.is_interrupt and not has_newer
             self._mailbox.send(None, follow_up, deadline=deadline if is_urgent else math.inf, interrupts=interrupts)
+        return None
 
     async def _act(self, step: _PendingStep, call: ModelCall) -> StepKind | None:
         assert call.reply

@@ -16,6 +16,7 @@ _CARE = """\
 that could matter. Check each candidate against all the conditions.
 - Make exactly the writes asked for, each once, with dictated wording unchanged. No trial writes, no extras. \
 `write` lines and receipts show what really happened. If a call fails for a passing reason, try it again.
+- The calls of one reply run in order. After one fails, the later ones that would change something are not run.
 - Write messages as the user, to their recipient, with no placeholders."""
 
 _ASSISTANT = """\
@@ -30,7 +31,8 @@ naming the choices. Never pick for them.
 Talking to the user: plain text, or message_user, goes to the user and ends your turn. So send one message, after \
 all the writes that it covers, and no progress notes. Be brief, but give the facts that were asked for. If they \
 asked to be told at a certain point, tell them then and go on with the rest. While something is still to happen, or \
-a notification needs nothing, call wait and say nothing."""
+a notification needs nothing, call wait and say nothing. Plain text is not sent while a task for this request has yet \
+to report. Never just announce what you will do: make the calls."""
 
 _DELEGATING = """\
 Executors do the work in the apps. They see only what you send: give the purpose, every condition, the exact \
@@ -39,18 +41,16 @@ tasks in one delegate call, with wait in the same reply. Believe `write` lines o
 again what is done or open."""
 
 _TIMING = """\
-Timed actions must land within about 20 s of their moment, and not early. Do look-ups before a wait, never after."""
+A timed action must land {when}, and not early. Do look-ups before a wait, never after."""
 
 _ORDERS = """\
 The runtime keeps time better than you can, so use standing orders for all that is timed or conditional, and set them \
-first. schedule and watch share these fields:
-- start: "task" (the user's message), "now" (the status time; the default), "last_write" (also a write or message \
-earlier in this reply), a write tool (when it is next used), a receipt or notification id, an order or task id (when \
-it is done), or a time. Count "in/for the next N minutes" from "task".
-- calls: made on firing, in order, with no thinking. Best whenever the arguments are known.
-- wake: who is then woken, with brief and what the calls read: "me" (the default if there are no calls){others}.
-- times, for_seconds (from start) and stop_on end it. stop_on and reset_on are {{app, match}} for a notification or \
-{{tool}} for a write."""
+first, with schedule and watch.
+- Choose start with care. "task" is the user's message: count "in N minutes" and "for the next N minutes" from it. \
+"now" is the time in the status. "last_write" is your latest write or message, also one earlier in this reply. A write \
+tool means its next use, and an order's or task's id means the moment when that is done.
+- Give calls whenever you know their arguments. They are made on the dot, with no thinking.
+- Otherwise have the order wake someone, who gets the brief and whatever the calls read."""
 
 _PLANNER_ORDERS = """\
 For a timed write, delegate now and state the timing: the executor looks up and schedules it. For a reaction, set a \
@@ -65,7 +65,8 @@ You are {name}, working for a planner on a task from its user.
 {care}
 - You can't reach the user. If the task is ambiguous or a fact is in an app that you lack, ask; don't guess.
 - End with report. Say what you found, with ids and exact values, and anything left undone. It may follow your \
-last writes in the same reply; it is dropped if one fails."""
+last writes in the same reply; it is dropped if one fails. Plain text counts as your report, so never just \
+announce what you will do."""
 
 _EXECUTOR_ORDERS = """\
 If the status lists an order that wakes you, do your look-ups, then wait. On a `trigger`, act at once on the matches \
@@ -104,10 +105,11 @@ def _system_prompt(role: Role) -> str:
     if role.staff:
         parts.append(_DELEGATING)
     if not role.is_expert:
-        parts.append(_TIMING)
+        window = role.team.timing_window
+        parts.append(_TIMING.format(when=f"within {window:g} s of its moment" if window else "at its moment"))
         if role.uses("standing_orders"):
             parts += [
-                _ORDERS.format(others=", an open task's id, or an executor's name" if role.staff else ""),
+                _ORDERS,
                 *([_PLANNER_ORDERS] if role.staff else []),
                 *([] if role.is_top else [_EXECUTOR_ORDERS]),
             ]

@@ -79,6 +79,8 @@ class Assignment:
         if self.request.result_schema is None or report.status != "done":
             return report, None
         result, problem = fit(report.summary if report.result is None else report.result, self.request.result_schema)
+        if problem and not report.result and not (in_summary := fit(report.summary, self.request.result_schema))[1]:
+            result, problem = in_summary  # the blank result was a filler
         failure = {"status": "failed", "summary": f"The result doesn't fit its schema: {problem}. {report.summary}"}
         return report.model_copy(update={"result": result, **(failure if problem else {})}), problem
 

@@ -57,8 +57,12 @@ def fit(value: Json, schema: JsonObject) -> tuple[Json, str | None]:
     return value, problem
 
 
+@cache
 def compact_schema(model: type[BaseModel], without: tuple[str, ...] = ()) -> JsonObject:
-    """A schema with no titles, references, nulls or bounds: they cost tokens, and not all providers take them."""
+    """A schema with no titles, references, nulls or bounds: they cost tokens, and not all providers take them.
+
+    A default belongs in its field's description, since several providers drop or refuse the keyword.
+    """
     schema = model.model_json_schema()
     definitions = schema.get("$defs", {})
 

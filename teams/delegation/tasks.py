@@ -127,10 +127,11 @@ class Delegation:
     async def _work(self) -> Report:
         for earlier in self._inputs:
             await earlier.closed.wait()
+        typed = {earlier.id for earlier in self._inputs if earlier.task.request.result_schema}
         reports, self._inputs = {earlier.id: earlier.report for earlier in self._inputs if earlier.report}, ()
         if failed := [id for id, report in reports.items() if report.status != "done"]:
             return Report(status="failed", summary=f"Not started, because {failed[0]} did not finish.")
-        if passed := {id: each.summary if each.result is None else each.result for id, each in reports.items()}:
+        if passed := {id: each.result if each.result or id in typed else each.summary for id, each in reports.items()}:
             self.task.add_facts(passed)
         self.task.announce()
         now = self._context.now()

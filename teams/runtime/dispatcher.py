@@ -4,6 +4,7 @@ from collections import deque
 
 import anyio
 
+from ...protocols.arguments import mend_arguments
 from ...protocols.base import JsonObject
 from ...protocols.errors import ModelError
 from ...protocols.items import Item
@@ -26,7 +27,7 @@ need something done or stopped within a minute of it. It is for later if it may 
 minute. Notifications show little, so when in doubt it is urgent. Those you leave out wake nobody."""
 
 LATER_SECONDS = 60.0
-_IDS = {"type": "array", "items": {"type": "string"}}
+_IDS = {"type": "array", "items": {"type": "string"}, "description": "Ids of notifications."}
 _SORT = Tool(
     name="sort",
     description="Give the ids of the urgent notifications, and of those for later. Either list may be empty.",
@@ -109,8 +110,8 @@ class Dispatcher:
                 return None
             log.ended(call, "used")
             for tool_call in call.reply.tool_calls if call.reply else ():
-                if all(
-                    isinstance(ids, list) for ids in (tool_call.args.get("urgent"), tool_call.args.get("later", []))
-                ):
-                    return tool_call.args
+                given = mend_arguments(tool_call.args, _SORT.parameters)
+                sorting: JsonObject = {name: given.get(name) or [] for name in ("urgent", "later")}
+                if "urgent" in given and all(isinstance(ids, list) for ids in sorting.values()):
+                    return sorting
         return None

@@ -117,6 +117,7 @@ _TYPES_IN_FILES: JsonObject = {
     **dict.fromkeys(["apps", "disabled", "enabled"], _list_of(str)),
     **dict.fromkeys(["reaction_time", "patience", "thinking_budget", "fast_seconds", "deep_seconds"], Seconds),
     **dict.fromkeys(["fast", "deep", "fallback", "monitor"], _read_by(lambda value, _: _settings(ModelSpec, value))),
+    "timing_window": Seconds,
     "limits": _read_by(lambda value, _: _settings(Limits, value)),
     "model": _read_by(_model),
     "planner": _read_by(partial(_build, Planner)),

@@ -1,8 +1,9 @@
 """Standing orders as data: when, do and until. The same types are the models' tools and the Python API."""
 
+from collections.abc import Sequence
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ...protocols.base import JsonObject, Settings
 from ...protocols.durations import Seconds
@@ -12,16 +13,16 @@ SHORTEST_INTERVAL = 1.0
 
 
 class PreparedCall(Settings):
-    tool: str
-    args: JsonObject = Field(default_factory=dict)
+    tool: str = Field(description="As App__tool.")
+    args: JsonObject = Field(default_factory=dict, description="Its exact arguments. Default: none.")
 
 
 class On(Settings):
     """A notification from `app` that contains `match`, or a write by the team with `tool`."""
 
-    app: str = ""
-    match: str = ""
-    tool: str = ""
+    app: str = Field(default="", description="A notification from this app. Give app or tool. Default: none.")
+    match: str = Field(default="", description="Text that it must contain. Default: any.")
+    tool: str = Field(default="", description="A write by the team with this tool. Default: none.")
 
     @model_validator(mode="after")
     def _names_one_source(self) -> Self:
@@ -36,25 +37,37 @@ def notice_matches(notice: Notice, app: str, match: str) -> bool:
 
 
 class _Order(Settings):
-    id: str = ""
-    start: str = "now"
-    """`task`, `now`, `last_write`, a write tool, a time, or the id of a receipt, notification, order or open task."""
-    delay: Seconds = 0.0
-    calls: tuple[PreparedCall, ...] = ()
-    wake: str = ""
-    """`me`, a task's id, or an executor's name. With no `calls` it is `me`."""
-    brief: str = ""
-    times: int | None = Field(default=None, gt=0)
-    for_seconds: Seconds | None = None
-    stop_on: On | None = None
+    id: str = Field(default="", description="Your name for it. Default: one is made.")
+    start: str = Field(
+        default="now",
+        description='The moment that it counts from: "task", "now", "last_write", a write tool, a time, or the id of '
+        'a receipt, notification, order or open task. Default: "now".',
+    )
+    delay: Seconds = Field(default=0.0, description="Seconds from start, or from a match, to firing. Default: 0.")
+    calls: Sequence[PreparedCall] = Field(default=(), description="Made in order on each firing. Default: none.")
+    wake: str = Field(
+        default="",
+        description='Who is woken after the calls: "me", an open task\'s id or an executor\'s name. Default: "me" if '
+        "there are no calls, and otherwise nobody.",
+    )
+    brief: str = Field(default="", description="What the woken agent is to do. Default: nothing new.")
+    times: int | None = Field(default=None, gt=0, description="End after this many firings. Default: no limit.")
+    for_seconds: Seconds | None = Field(default=None, description="End this long after start. Default: never.")
+    stop_on: On | None = Field(default=None, description="End when this happens. Default: nothing ends it.")
+
+    @field_validator("calls")
+    @classmethod
+    def _freeze(cls, calls: Sequence[PreparedCall]) -> Sequence[PreparedCall]:
+        return tuple(calls)
 
 
 class Schedule(_Order):
     """Fires `delay` seconds after `start`, and then `every` so many seconds without drift."""
 
-    every: Seconds | None = Field(default=None, ge=SHORTEST_INTERVAL)
-    reset_on: On | None = None
-    """Begins the delay again."""
+    every: Seconds | None = Field(
+        default=None, ge=SHORTEST_INTERVAL, description="Seconds between further firings. Default: it fires once."
+    )
+    reset_on: On | None = Field(default=None, description="Begin the delay again when this happens. Default: never.")
 
     @model_validator(mode="after")
     def _can_repeat(self) -> Self:
@@ -75,13 +88,20 @@ class Schedule(_Order):
 class Watch(_Order):
     """Fires on an app's notifications from `start` on, or on changes in what `fetch` returns when it is polled."""
 
-    app: str = ""
-    match: str = ""
-    fetch: PreparedCall | None = None
-    poll: Seconds | None = Field(default=None, ge=SHORTEST_INTERVAL)
-    count: int = Field(default=1, gt=0)
-    collect: bool = False
-    """Fire once, at the end of `for_seconds`, with every match, or none."""
+    app: str = Field(default="", description="The app whose notifications are watched. Default: none, if you poll.")
+    match: str = Field(default="", description="Text that a notification must contain. Default: every one matches.")
+    fetch: PreparedCall | None = Field(
+        default=None, description="A read whose new items go to whoever is woken. Default: none."
+    )
+    poll: Seconds | None = Field(
+        default=None,
+        ge=SHORTEST_INTERVAL,
+        description="Repeat fetch every so many seconds (5 is usual), and match each change. Default: no polling.",
+    )
+    count: int = Field(default=1, gt=0, description="Fire only after this many matches. Default: 1.")
+    collect: bool = Field(
+        default=False, description="Fire once, when for_seconds ends, with all the matches or none. Default: false."
+    )
 
     @model_validator(mode="after")
     def _can_fire(self) -> Self:

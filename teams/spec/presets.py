@@ -5,7 +5,9 @@ from ...protocols.errors import InputError
 from .routing import FastDeep
 from .team import EVERY_APP, MECHANISMS, Executor, Limits, Planner, Team
 
-PRESETS = ("routed", "planner", "single", "single-batch")
+PRESETS = ("routed", "planner", "single", "single-batch", "single-timed")
+ROUTED_PRESETS = ("routed", "single-timed")
+"""Those that take a fast model."""
 
 
 def preset(
@@ -13,19 +15,14 @@ def preset(
 ) -> Team:
     """`routed`: every mechanism. `planner`: delegation alone. `single`: one ReAct agent, one tool call a step.
 
-    `single-batch` is `single` with several calls a step. Only `routed` uses `fast_model`. A single agent has
-    executors only for apps that Agent2Agent puts behind one.
+    `single-batch` is `single` with several calls a step. `single-timed` is one agent with every mechanism. Only it
+    and `routed` use `fast_model`. A single agent has executors only for apps that Agent2Agent puts behind one.
     """
     executors = Executor.per_app(executor_model or model)
-    if name == "routed":
-        if fast_model is None:
-            return Team(Planner(model), executors, name=name)
-        return Team(
-            Planner(FastDeep(fast_model, model)),
-            Executor.per_app(executor_model or FastDeep(fast_model, model)),
-            name=name,
-            monitor=fast_model,
-        )
+    if name in ROUTED_PRESETS:
+        pair = model if fast_model is None else FastDeep(fast_model, model)
+        planner = Planner(pair, apps=() if name == "routed" else EVERY_APP)
+        return Team(planner, Executor.per_app(executor_model or pair), name=name, monitor=fast_model)
     if name == "planner":
         return Team(Planner(model), executors, name=name, disabled=MECHANISMS)
     if name in ("single", "single-batch"):

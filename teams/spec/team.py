@@ -158,6 +158,8 @@ class Team:
     """Seconds that a step may take when nothing is due."""
     thinking_budget: float = 150.0
     """Seconds of planning in any ten minutes of a task with standing orders. After that, every step is urgent."""
+    timing_window: float | None = None
+    """If set, agents are told that a timed action must land within this many seconds of its moment."""
     disabled: Sequence[Mechanism] = ()
     enabled: Sequence[Mechanism] = ()
     """Mechanisms to switch on, of those that are off by default. `disabled` wins."""
@@ -176,6 +178,7 @@ class Team:
             reaction_time=parse_duration(self.reaction_time),
             thinking_budget=parse_duration(self.thinking_budget),
             patience=parse_duration(self.patience),
+            timing_window=None if self.timing_window is None else parse_duration(self.timing_window),
         )
 
     async def run(self, world: World, *, resolve: Resolver | None = None, seed: int = 0) -> None:

@@ -3,16 +3,19 @@
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
 import anyio
 from anyio.abc import TaskGroup
 
-from ...protocols.clock import Clock
+from ...protocols.clock import REAL_CLOCK, Clock
+from ...protocols.durations import parse_duration
 from ...protocols.errors import InputError, ModelError
 from ...protocols.events import CallOutcome, Tier
 from ...protocols.items import Item, Note
+from ...protocols.logs import log
 from ...protocols.model import ChatMessage, Effort, Model, ModelReply, ModelRequest, Tool
 from ..context.rendering import render
 from ..spec.routing import Route, Router, Step, StepKind
@@ -27,7 +30,9 @@ HAND_UP = Tool(
     ),
     parameters={
         "type": "object",
-        "properties": {"due_in": {"type": "number", "description": "Seconds until a reply is needed. Omit if open."}},
+        "properties": {
+            "due_in": {"type": "number", "description": "Seconds until a reply is needed. Default: no hurry."}
+        },
     },
 )
 RACE_MARGIN = 1.5
@@ -333,13 +338,19 @@ class _StepCalls:
         self._close(call, "failed")
         if not isinstance(call.error, ModelError) or call.error.kind == "overflow":
             return call.error
-        call.candidate.health.failed()
-        self._may_hand_up &= call.candidate is not self._thinker.main
+        if call.error.kind == "rate_limit" and self._clock is not REAL_CLOCK:
+            # An account's quota says nothing of a team, and another model's answer would be scored as this one's.
+            self._spares = [call.candidate] if call.request.attempts else []
+        else:
+            call.candidate.health.failed()
+            self._may_hand_up &= call.candidate is not self._thinker.main
         busy = [other.candidate for other in self.open]
         spare = next((spare for spare in self._spares if all(spare is not other for other in busy)), None)
         if spare is None:
             return None if self.open else call.error
         self._spares.remove(spare)
+        if spare is not call.candidate:
+            log.warning("falling back", agent=self._ask.agent, failed=call.candidate.model.name, to=spare.model.name)
         self._launch(group, spare, f"{call.candidate.model.name} failed: {call.error.kind}")
         return None
 
@@ -351,7 +362,11 @@ class _StepCalls:
         for tool_call in call.reply.tool_calls:
             if tool_call.name == HAND_UP.name:
                 due_in = tool_call.args.get("due_in")
-                return float(max(0, min(due_in, 1e9))) if isinstance(due_in, int | float) else math.inf
+                if isinstance(due_in, int | float) and due_in < 0:
+                    return 0.0
+                with suppress(InputError):
+                    return parse_duration(due_in) or math.inf  # 0 is a filler
+                return math.inf
         return None
 
     def _hand_up(self, group: TaskGroup, call: ModelCall, due_in: float) -> None:

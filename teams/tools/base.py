@@ -31,6 +31,13 @@ class Turn:
     def __post_init__(self) -> None:
         self.agent, self.services = self.tasks.owner, self.tasks.services
 
+    @property
+    def awaits_nothing(self) -> bool:
+        """No task, order, question or other step is open, so only news from outside could wake the agent."""
+        agent, task = self.agent, self.agent.task
+        is_open = self.tasks.open or self.services.orders.known_to(agent) or self.has_other_steps
+        return not (is_open or agent.mailbox.waking or (task and (task.question or task.has_report)))
+
     def rest(self, until: float = math.inf, *, for_write: bool = False) -> None:
         """Nothing more is to be done for now."""
         self.rests, self.wake_at, self.wakes_on_write = True, min(self.wake_at, until), self.wakes_on_write or for_write

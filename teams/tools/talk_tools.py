@@ -3,6 +3,8 @@
 import math
 from typing import Literal
 
+from pydantic import Field
+
 from ...protocols.base import Json, JsonObject, Settings
 from ...protocols.durations import Seconds
 from ...protocols.errors import ToolError
@@ -14,8 +16,8 @@ LONGEST_BLIND_WAIT = 600.0
 
 
 class _Wait(Settings):
-    seconds: Seconds | None = None
-    for_write: bool = False
+    seconds: Seconds | None = Field(default=None, description="The longest to rest. Default: until there is news.")
+    for_write: bool = Field(default=False, description="A teammate's next write wakes you too. Default: false.")
 
 
 async def _wait(turn: Turn, wait: _Wait) -> JsonObject:
@@ -28,20 +30,17 @@ async def _wait(turn: Turn, wait: _Wait) -> JsonObject:
     return {"waiting": True}
 
 
-_WAIT = "Rest until there is news (a report, notification, trigger or user message), or `seconds` have passed."
-_EXECUTOR_WAIT = (
-    "Rest until there is news (a trigger, answer or amendment), or `seconds` have passed. for_write: a teammate's "
-    "next write wakes you too. Notifications don't reach you."
-)
+_WAIT = "Rest until there is news: a report, a notification, a trigger or a message from the user."
+_EXECUTOR_WAIT = "Rest until there is news: a trigger, an answer or an amendment. Notifications don't reach you."
 WAIT = RuntimeTool("wait", _WAIT, _Wait, _wait, lambda role: role.is_top, acts=False, hidden=("for_write",))
 EXECUTOR_WAIT = RuntimeTool("wait", _EXECUTOR_WAIT, _Wait, _wait, lambda role: not role.is_top, acts=False)
 
 
-class _Text(Settings):
-    text: str
+class _Question(Settings):
+    text: str = Field(description="The question, with the choices that you see.")
 
 
-async def _ask(turn: Turn, question: _Text) -> JsonObject:
+async def _ask(turn: Turn, question: _Question) -> JsonObject:
     assert turn.agent.task
     turn.agent.task.ask(question.text)
     turn.rest()
@@ -49,13 +48,17 @@ async def _ask(turn: Turn, question: _Text) -> JsonObject:
 
 
 _ASK = "Ask whoever gave you the task, and wait for the answer."
-ASK = RuntimeTool("ask", _ASK, _Text, _ask, lambda role: not role.is_top)
+ASK = RuntimeTool("ask", _ASK, _Question, _ask, lambda role: not role.is_top)
 
 
 class _Report(Settings):
-    summary: str
-    status: Literal["done", "partial", "failed", "progress"] = "done"
-    result: Json = None
+    summary: str = Field(description="What you did and found, with ids and exact values.")
+    status: Literal["done", "partial", "failed", "progress"] = Field(
+        default="done",
+        description="After partial or failed, the tasks that wait for yours are not started. progress only sends "
+        "news, and your task goes on. Default: done.",
+    )
+    result: Json = Field(default=None, description="Data that fits the task's result_schema. Default: none.")
 
 
 async def _report(turn: Turn, given: _Report) -> JsonObject:
@@ -68,12 +71,12 @@ async def _report(turn: Turn, given: _Report) -> JsonObject:
     return {"reported": True}
 
 
-_REPORT = "Hand in the task, or with status progress just send news. `result` is data that fits any result_schema."
+_REPORT = "Hand in the task, or send news of it."
 REPORT = RuntimeTool("report", _REPORT, _Report, _report, lambda role: not role.is_top)
 
 
 class _FinalAnswer(Settings):
-    answer: str
+    answer: str = Field(description="What you did and found, with ids and exact values.")
 
 
 async def _final_answer(turn: Turn, given: _FinalAnswer) -> JsonObject:
@@ -84,9 +87,10 @@ _FINAL_ANSWER = "End the task with your answer."
 FINAL_ANSWER = RuntimeTool("final_answer", _FINAL_ANSWER, _FinalAnswer, _final_answer, lambda role: role.is_expert)
 
 
-class _Message(_Text):
-    question: bool = False
-    keep_going: bool = False
+class _Message(Settings):
+    text: str = Field(description="What the user will read.")
+    question: bool = Field(default=False, description="You need their answer. Default: false.")
+    keep_going: bool = Field(default=False, description="You want another step at once. Default: false, so you rest.")
 
 
 async def _message_user(turn: Turn, message: _Message) -> JsonObject:
@@ -109,7 +113,7 @@ async def _message_user(turn: Turn, message: _Message) -> JsonObject:
 
 
 _MESSAGE = (
-    "Message the user. Later calls in this reply still run, and orders and tasks go on. question: you need their "
-    "answer. keep_going: you want another step at once."
+    "Message the user. Later calls in this reply still run, and orders and tasks go on. While a task for this request "
+    "is still at work, a message that is no question is held once, and you are told. Call again to send it anyway."
 )
 MESSAGE_USER = RuntimeTool("message_user", _MESSAGE, _Message, _message_user, lambda role: role.is_top)

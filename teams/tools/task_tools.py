@@ -15,24 +15,32 @@ from ..delegation.tasks import Delegation, Plan
 from ..orders.standing_order import StandingOrder
 from ..spec.roles import Role
 from .base import RuntimeTool, Turn
+from .fillers import meant_changes
 
 MAX_OPEN_TASKS = 50
+_DUE_IN = "Seconds from this call until the task must be finished, after which it is stopped."
 
 
 class _Task(Settings):
-    id: str = ""
-    executor: str
-    goal: str
-    facts: JsonObject = Field(default_factory=dict)
-    after: tuple[str, ...] = ()
-    result_schema: JsonObject | None = None
-    due_in: Seconds | None = None
-    repeat: bool = False
+    id: str = Field(default="", description="Your name for the task. Default: one is made.")
+    executor: str = Field(description="One of your executors.")
+    goal: str = Field(description="All that it needs to know: the purpose, every condition, any exact wording.")
+    facts: JsonObject = Field(default_factory=dict, description="Ids and values that you know. Default: none.")
+    after: tuple[str, ...] = Field(
+        default=(),
+        description="Ids of tasks that must be done first. Their results join its facts. If one ends as partial or "
+        "failed, this task is not started. Default: it starts at once.",
+    )
+    result_schema: JsonObject | None = Field(default=None, description="A JSON Schema for its result. Default: none.")
+    due_in: Seconds | None = Field(default=None, description=f"{_DUE_IN} Default: no deadline.")
+    repeat: bool = Field(
+        default=False, description="It repeats an earlier task's write on purpose. Default: false, so a repeat is held."
+    )
 
 
 class _Plan(Settings):
-    tasks: tuple[_Task, ...] = Field(min_length=1, max_length=MAX_OPEN_TASKS)
-    urgent: bool = False
+    tasks: tuple[_Task, ...] = Field(min_length=1, max_length=MAX_OPEN_TASKS, description="They run side by side.")
+    urgent: bool = Field(default=False, description="You must act at once on the reports. Default: false.")
 
 
 async def _delegate(turn: Turn, plan: _Plan) -> JsonObject:
@@ -46,12 +54,17 @@ async def _delegate(turn: Turn, plan: _Plan) -> JsonObject:
     reaction_ends = turn.began + 2 * turn.agent.role.team.reaction_time if turn.is_reaction else -math.inf
     together = Plan([task.id for task in tasks], math.inf if plan.urgent else reaction_ends)
     for task, role in zip(tasks, roles, strict=True):
-        due = None if task.due_in is None else turn.began + task.due_in
+        due = _deadline(turn, task.due_in)
         request = Delegate(goal=task.goal, facts=task.facts, result_schema=task.result_schema, deadline=due)
         turn.tasks.add(role, task.id, request, together, repeats=task.repeat)
     for task in tasks:
         turn.tasks.open[task.id].follow([turn.tasks.open[id] for id in task.after])
     return {"started": [task.id for task in tasks]}
+
+
+def _deadline(turn: Turn, due_in: float | None) -> float | None:
+    """Counted from now: the time that the model saw may be older than the whole allowance."""
+    return None if due_in is None else turn.services.context.now() + due_in
 
 
 def _check_task(turn: Turn, task: _Task, plan: list[_Task]) -> Role:
@@ -73,27 +86,25 @@ def _check_task(turn: Turn, task: _Task, plan: list[_Task]) -> Role:
     return role
 
 
-_DELEGATE = (
-    "Start tasks side by side. One that must come later names the others in `after`, and gets their results in its "
-    "facts. You are woken when all have reported or one fails. due_in: seconds until it must be finished. repeat: "
-    "it repeats earlier writes on purpose. urgent: you must act at once on the reports."
-)
+_DELEGATE = "Give tasks to executors. You are woken when all have reported, or as soon as one goes wrong or asks."
 DELEGATE = RuntimeTool("delegate", _DELEGATE, _Plan, _delegate, lambda role: bool(role.staff))
 
 
 class _Named(Settings):
-    id: str
+    id: str = Field(description="As the status lists it.")
 
 
 class _Answer(_Named):
-    text: str
+    text: str = Field(description="Your answer.")
 
 
 class _Amendment(_Named):
-    text: str = ""
-    facts: JsonObject = Field(default_factory=dict)
-    due_in: Seconds | None = None
-    changes: JsonObject = Field(default_factory=dict)
+    text: str = Field(default="", description="For a task: what has changed. Default: nothing.")
+    facts: JsonObject = Field(default_factory=dict, description="For a task: further facts. Default: none.")
+    due_in: Seconds | None = Field(default=None, description=f"For a task: {_DUE_IN} Default: as it was.")
+    changes: JsonObject = Field(
+        default_factory=dict, description="For an order: only the fields to replace, but not id or wake. Default: none."
+    )
 
 
 def _open_ids(turn: Turn) -> list[str]:
@@ -115,9 +126,10 @@ async def _amend(turn: Turn, amendment: _Amendment) -> JsonObject:
     if order and amendment.changes:
         if order.owner is not turn.agent:
             raise ToolError(f"Only {order.owner.name} can amend that order. Ask it.")
-        await turn.services.orders.amend(order, amendment.changes, turn.began)
+        if changes := meant_changes(order.spec, amendment.changes):
+            await turn.services.orders.amend(order, changes, turn.began)
     if task and tells_task:
-        task.amend(amendment.text, amendment.facts, None if amendment.due_in is None else turn.began + amendment.due_in)
+        task.amend(amendment.text, amendment.facts, _deadline(turn, amendment.due_in))
     return {"amended": amendment.id}
 
 
@@ -140,7 +152,7 @@ async def _cancel(turn: Turn, named: _Named) -> JsonObject:
     return present(cancelled=named.id, writes_already_made=task and [receipt.id for receipt in task.task.receipts])
 
 
-_AMEND = "Change an open task (text, facts, due_in), or an order (changes: the fields to replace)."
+_AMEND = "Change an open task or a standing order."
 _CANCEL = "Stop a task or a standing order. Writes already made stay."
 AMEND = RuntimeTool("amend", _AMEND, _Amendment, _amend, lambda role: bool(role.staff) or role.uses("standing_orders"))
 ANSWER = RuntimeTool("answer", "Answer the question that a task has asked.", _Answer, _answer, DELEGATE.is_for)
@@ -148,7 +160,7 @@ CANCEL = RuntimeTool("cancel", _CANCEL, _Named, _cancel, AMEND.is_for)
 
 
 class _Request(Settings):
-    task: str
+    task: str = Field(description="All that it needs to know.")
 
 
 def expert_tool(role: Role) -> RuntimeTool:

@@ -148,7 +148,7 @@ def test_deadlines_nest_in_a_team_under_a_team():
     assert (nested.parent, nested.deadline) == (outer.id, outer.deadline)
     assert office.messages("report")[-1].status == "timed_out"
     assert len(office.messages("report")[-1].receipts) == 1
-    assert office.said == [(36, "Too slow.")]
+    assert office.said == [(37, "Too slow.")]
     assert "- Office: Does the post.\n  Mail:" in model.requests[0].messages[0].content
     assert "- Mail:" not in model.requests[0].messages[0].content
 
