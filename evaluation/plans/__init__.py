@@ -1,5 +1,6 @@
 """A solution to a task as data: what to look up, what to wait for and what to write. It holds no outcome."""
 
+from .direct import play
 from .feeds import Event, Feed
 from .plan import Call, Plan, Solver
 from .values import Moment, Value, compute, earliest, formatted, latest, on_the_clock
@@ -17,4 +18,5 @@ __all__ = [
     "formatted",
     "latest",
     "on_the_clock",
+    "play",
 ]

@@ -42,6 +42,8 @@ class Write(Moment):
     after: tuple[Moment, ...]
     unless: Moment | None = None
     by: Moment | None = None
+    within: tuple[Node, ...] = ()
+    """The conditions of the branches and the items of the loops that it is in."""
 
     @property
     def result(self) -> Value:
@@ -62,6 +64,11 @@ class Block(Moment):
     """As a moment, it is when each of its steps has been made or left out."""
 
     steps: list["Write | Block"] = field(default_factory=list["Write | Block"])
+    within: tuple[Node, ...] = ()
+
+
+class Repeat(Block):
+    """One write, several times."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -92,6 +99,7 @@ class Plan:
         self.root = Block()
         self._block, self._turn = self.root, self.start
         self._trigger: Moment | None = None
+        self._within: tuple[Node, ...] = ()
 
     def asked(self, number: int) -> Moment:
         return Asked(number)
@@ -117,7 +125,7 @@ class Plan:
         """
         first = (after,) if isinstance(after, Node) else tuple(after)
         at = self._trigger if at is None else at
-        write = Write(call.app, call.function, call.args, at, (self._turn, *first), unless, by)
+        write = Write(call.app, call.function, call.args, at, (self._turn, *first), unless, by, self._within)
         self._block.steps.append(write)
         return write
 
@@ -130,7 +138,7 @@ class Plan:
 
     def repeat(self, call: Call, *, at: Moment, every: float, times: int, unless: Moment | None = None) -> Block:
         """The same write up to `times` times, the first `at` a moment."""
-        with self._inside(Block()) as block:
+        with self._inside(Repeat()) as block:
             for _ in range(times):
                 at = self.do(call, at=at, unless=unless) + every
         return block
@@ -138,13 +146,13 @@ class Plan:
     def tell(self, text: Json, *, at: Moment | None = None, after: Sequence[Moment] | None = None) -> Write:
         """Message the user, which ends the turn: after every step so far, or else after those named."""
         content = compute(str, text) if isinstance(text, Value) else str(text)
-        first = (Block(list(self._block.steps)),) if after is None else tuple(after)
+        first = (Block(list(self._block.steps), self._within),) if after is None else tuple(after)
         self._turn = self.do(Call(USER_APP, "send_message_to_user", {"content": content}), at=at, after=first)
         return self._turn
 
     def only_if(self, condition: Value) -> AbstractContextManager[Block]:
         """Steps that are left out if the value turns out false."""
-        return self._inside(Branch(condition=condition))
+        return self._inside(Branch(condition=condition), condition)
 
     def unless(self, condition: Value) -> AbstractContextManager[Block]:
         return self.only_if(condition.map(lambda holds: not holds))
@@ -153,14 +161,14 @@ class Plan:
     def for_each(self, items: Value) -> Generator[Value]:
         """Steps for each item of a list."""
         item = Variable()
-        with self._inside(Loop(over=items, item=item)):
+        with self._inside(Loop(over=items, item=item), item):
             yield item
 
     @contextmanager
     def on_each(self, feed: Feed, *, quiet: float | None = None) -> Generator[EachEvent]:
         """Steps for each event, until the feed closes, or `quiet` seconds after the latest event's steps."""
         event, outer = EachEvent(feed), self._trigger
-        with self._inside(Loop(over=feed, item=event, quiet=quiet)):
+        with self._inside(Loop(over=feed, item=event, quiet=quiet), event):
             self._trigger = event
             yield event
         self._trigger = outer
@@ -177,12 +185,21 @@ class Plan:
         return Items(self.last)
 
     @contextmanager
-    def _inside(self, block: Block) -> Generator[Block]:
-        outer, turn = self._block, self._turn
+    def _inside(self, block: Block, *guards: Node) -> Generator[Block]:
+        outer, turn, block.within = self._block, self._turn, self._within
         outer.steps.append(block)
-        self._block = block
+        self._block, self._within = block, (*block.within, *guards)
         yield block
-        self._block, self._turn = outer, turn
+        self._block, self._turn, self._within = outer, turn, block.within
 
 
 Solver: TypeAlias = Callable[[Plan], None]
+
+
+def solve(solver: Solver, messages: Sequence[str], now: float) -> Plan:
+    """The solver's plan, which ends with a message to the user even if the task asks for none."""
+    plan = Plan(messages, now)
+    solver(plan)
+    if not (plan.root.steps and isinstance(plan.last, Write) and plan.last.is_message_to_user):
+        plan.tell("Done.")
+    return plan

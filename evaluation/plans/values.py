@@ -51,9 +51,11 @@ class Value(Node):
     def where(self, test: Function, *others: Json, free_text: bool = False) -> "Value":
         """The items of this list for which `test(item, *others)` holds."""
         holds = cast("Callable[..., Json]", test)
-        return compute(
-            lambda items, rest: [item for item in items if holds(item, *rest)], self, others, free_text=free_text
-        )
+
+        def sift(items: list[Json], known: list[Json]) -> list[Json]:
+            return [item for item in items if holds(item, *known)]
+
+        return Sifted(sift, (self, others), free_text)
 
     def only(self) -> "Value":
         """The one item of this list."""
@@ -78,6 +80,10 @@ class Computed(Value):
     function: Callable[..., Json]
     inputs: tuple[Json, ...]
     free_text: bool
+
+
+class Sifted(Computed):
+    """A few items of a list that may be long."""
 
 
 def compute(function: Function, *inputs: Json, free_text: bool = False) -> Value:
@@ -126,6 +132,14 @@ class Pages(Value):
     size: int = 10
     enough: Callable[[Json], Json] | None = None
     """Says, of the records so far, that no further page is needed."""
+
+
+@dataclass(eq=False)
+class Sought(Value):
+    """A value that is known in advance, and may be used only once a look-up has shown it or all have been tried."""
+
+    value: str
+    places: tuple[Value, ...]
 
 
 class Moment(Node):

@@ -4,7 +4,7 @@ from ...protocols.base import Json
 from ..plans import Event, Feed, Moment
 from ..plans.feeds import Source
 from ..plans.plan import Write
-from .reads import Person, threads_with
+from .reads import Person
 
 
 def emails(since: Moment, match: Json = None) -> Feed:
@@ -19,18 +19,17 @@ def emails_from(sender: Person, since: Moment, *, replies: bool = False) -> Feed
 
 
 def messages(app: str, since: Moment, match: Json = None) -> Feed:
-    """Every message, the user's own too. Each has its `conversation_id`, which is what `match` is."""
+    """Every message from others. Each has its `conversation_id`, which is what `match` is."""
     return Feed(Source(app, "list_recent_conversations", {}, "message_id", "dated", "medium", match), since)
 
 
 def messages_from(app: str, sender: Person, since: Moment) -> Feed:
-    """What someone writes to the user alone."""
-    thread = threads_with(app, sender).map(lambda ids: ids[0] if len(ids) == 1 else None)
-    return messages(app, since, thread).where(lambda message, id: message["sender_id"] == id, sender.id_in(app))
+    """What someone writes, in any conversation."""
+    return messages(app, since).where(lambda message, id: message["sender_id"] == id, sender.id_in(app))
 
 
 def messages_in(app: str, conversation_id: Json, since: Moment) -> Feed:
-    """What others write in a group. It leaves out only what the plan itself posts."""
+    """What others write in a group."""
     feed = messages(app, since, conversation_id)
     return feed.where(lambda message, id: message["conversation_id"] == id, conversation_id)
 
