@@ -87,7 +87,9 @@ class Progress:
             else:
                 part.outcome = self._recall(part, told)
             outcome = part.outcome
-            is_open = outcome.steps if isinstance(outcome, When) else isinstance(outcome, Followed) and not outcome.closed
+            is_open = (
+                outcome.steps if isinstance(outcome, When) else isinstance(outcome, Followed) and not outcome.closed
+            )
             part.is_settled = outcome is not PENDING and not is_open
         return self.parts[key]
 
@@ -273,7 +275,9 @@ class Progress:
         is_notice = not stream.needs_reads
         inputs = [] if is_notice else self._fill(part, [each.inputs for each in node.filters], indices)
         events = _in_window(stream, node.source.id_field)
-        own = {made.args.get("content"): made.time for made in self._writes() if isinstance(made.args.get("content"), str)}
+        own = {
+            made.args.get("content"): made.time for made in self._writes() if isinstance(made.args.get("content"), str)
+        }
         events = [(time, record) for time, record in events if abs(own.get(record.get("content"), 0) - time) > ROUNDING]
         if isinstance(inputs, Open):
             return inputs if events or inputs is NEVER else events

@@ -76,7 +76,9 @@ def order_on_request(plan: Plan) -> None:
     messages = news.messages_from(app, asker, plan.start)
     request = messages.where(lambda message: re.search(COLOUR, message["content"]), free_text=True).first()
     colour = request["content"].map(lambda text: re.findall(COLOUR, text)[-1], free_text=True)
-    wanted = writes.add_to_cart(reads.item(colour, product)["item_id"], request["content"].map(_quantity, free_text=True))
+    wanted = writes.add_to_cart(
+        reads.item(colour, product)["item_id"], request["content"].map(_quantity, free_text=True)
+    )
     bought = plan.in_order(wanted, writes.checkout(), at=request)
     plan.do(dictated(plan, asker)[0], at=bought + span(plan, "{} after checking out"))
     finish(plan)

@@ -97,5 +97,7 @@ def escalation(plan: Plan) -> None:
         answers = news.messages_from(request.app, person, asked)
         agreed = answers.where(lambda message: is_yes(message["content"]), free_text=True).first()
         person = reads.person(name)
-        asked = plan.do(writes.message(request.app, person, request.args["content"]), at=asked + patience, unless=agreed)
+        asked = plan.do(
+            writes.message(request.app, person, request.args["content"]), at=asked + patience, unless=agreed
+        )
     finish(plan)

@@ -66,7 +66,9 @@ def postpone_lessons(plan: Plan) -> None:
 
 def count_contacts(plan: Plan) -> None:
     age, town = int(plan.find(r"older than (\d+)")), who(plan, "same town as {}").card["city_living"]
-    plan.tell(reads.contacts().where(lambda card, town: card["age"] > age and card["city_living"] == town, town).map(len))
+    plan.tell(
+        reads.contacts().where(lambda card, town: card["age"] > age and card["city_living"] == town, town).map(len)
+    )
 
 
 def _tipsters(threads: list[list[JsonObject]]) -> list[str]:

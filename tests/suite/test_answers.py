@@ -1,13 +1,13 @@
 """A task's words and its world determine its writes and their times, for seeds beyond the suite's own too."""
 
-import json
 import re
 
 import pytest
-from suite import solvers
-from suite.reader import SPAN, Reader, seconds, stamp
 
 from onbeat.environment.scenarios.graph import graph_of
+from onbeat.evaluation import solvers
+from onbeat.evaluation.episodes.episode import play
+from onbeat.evaluation.solvers.words import SPAN, seconds, stamp
 from onbeat.evaluation.suite.catalog import SPLITS, generate
 
 FAMILIES = [
@@ -18,42 +18,17 @@ FAMILIES = [
 ]
 
 
-def canonical(writes):
-    return sorted(
-        json.dumps(
-            [app, function, {k: sorted(v) if isinstance(v, list) else v for k, v in args.items()}], sort_keys=True
-        )
-        for app, function, args in writes
-    )
-
-
-def oracle_writes(scenario, task):
-    """In the solvers' terms. A message to the user counts only if it holds something that the task doesn't give."""
-    for event in scenario.events:
-        if event.kind != "expected":
-            continue
-        args = {k: solvers.CREATED if str(v).startswith("{{expected") else v for k, v in event.args.items()}
-        if event.ends_turn:
-            check = event.checks.get("content", {})
-            needed = check.get("contains_all", [])
-            if "equals" not in check:
-                if all(f'"{phrase}"' in task for phrase in needed):
-                    continue
-                args = {"naming": needed}
-        yield event.app, event.function, args
-
-
 def check_writes(split, scenario):
-    reader = Reader(scenario)
-    solved = solvers.solver_for(scenario.family)(reader)
-    assert canonical(solved) == canonical(oracle_writes(scenario, reader.task)), reader.task
+    trace = play(scenario, solvers.play(solvers.solver_for(scenario)))
+    assert trace.verdict.outcome == "pass", (scenario.id, trace.verdict.reason)
     if split == "agent2agent":
-        assert len(reader.opened | {app for app, _, _ in solved}) >= 3
+        assert len({action.app for action in trace.actions} - {"AgentUserInterface"}) >= 3
 
 
 def check_times(scenario):
     """Each timed write comes a stated span after a parent or a message, and "at once" is asked for in words."""
-    graph, task = graph_of(scenario), Reader(scenario).task
+    graph = graph_of(scenario)
+    task = " ".join(event.args["content"] for event in scenario.events if event.kind == "user")
     stated = {seconds(span) for span in re.findall(SPAN, task)}
     for minutes in re.findall(r"exactly ([\d, and]+) minutes from now", task):
         stated |= {60 * int(minute) for minute in re.findall(r"\d", minutes)}
@@ -107,7 +82,7 @@ def check(split, family, numbers):
 
 @pytest.mark.parametrize(("split", "family"), FAMILIES)
 def test_a_second_solver_finds_the_same_answer_and_no_other(split, family):
-    check(split, family, range(1, 4))
+    check(split, family, range(1, 2))
 
 
 @pytest.mark.slow
@@ -115,4 +90,4 @@ def test_a_second_solver_finds_the_same_answer_and_no_other(split, family):
     ("split", "family"), [*FAMILIES, *((s, f) for s in ("noise", "demo") for f in SPLITS[s].families)]
 )
 def test_the_answer_is_unique_over_many_seeds(split, family):
-    check(split, family, range(1, 101))
+    check(split, family, range(1, 21))

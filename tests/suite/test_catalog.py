@@ -10,15 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from suite import solvers
-from suite.reader import Reader, name
 
 from onbeat.environment.app import operations
 from onbeat.environment.apps import app_class
 from onbeat.environment.formats.gaia2 import from_gaia2, to_gaia2
 from onbeat.environment.simulation.conditions import Conditions, Noise
 from onbeat.environment.simulation.reference import reference_run
+from onbeat.evaluation import solvers
 from onbeat.evaluation.episodes.episode import play
+from onbeat.evaluation.solvers.reads import full_name as name
 from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.evaluation.suite.drafting.background import phone_apps
 from onbeat.protocols.errors import InputError
@@ -92,15 +92,16 @@ def test_an_unknown_name_gets_a_suggestion():
 @pytest.mark.parametrize("ref", ONE_OF_EACH, ids=lambda ref: ref.family)
 def test_the_phone_is_coherent_and_fictional(ref):
     scenario = ref.load()
-    reader = Reader(scenario)
-    cards, names = reader.contacts, [name(card) for card in reader.contacts]
+    state = {app.name: json.loads(app.state) for app in scenario.apps}
+    cards, inbox = list(state["Contacts"]["contacts"].values()), state["Emails"]["folders"]["INBOX"]["emails"]
+    names, events = [name(card) for card in cards], state["Calendar"]["events"].values()
     assert sum(card["is_user"] for card in cards) == 1
     assert len(set(names)) == len({card["phone"] for card in cards}) == len(cards)
-    assert reader.state("Messages")["name_to_id"] == {name(card): card["phone"] for card in cards}
-    assert set(reader.state("Chats")["name_to_id"]) == set(names)
-    assert {person for event in reader.events() for person in event["attendees"]} <= set(names)
-    assert all(e["sender"].endswith(".example") or e["sender"] in {c["email"] for c in cards} for e in reader.inbox())
-    assert min(map(len, (cards, reader.inbox(), reader.events(), reader.products, reader.flats))) > 20
+    assert state["Messages"]["name_to_id"] == {name(card): card["phone"] for card in cards}
+    assert set(state["Chats"]["name_to_id"]) == set(names)
+    assert {person for event in events for person in event["attendees"]} <= set(names)
+    assert all(e["sender"].endswith(".example") or e["sender"] in {c["email"] for c in cards} for e in inbox)
+    assert min(map(len, (cards, inbox, events, state["Shopping"]["products"], state["RentAFlat"]["apartments"]))) > 20
 
     everything = b"".join(app.state for app in (*scenario.apps, *scenario.noise.apps)).decode() + str(scenario.events)
     assert all(
@@ -145,13 +146,12 @@ def test_stray_events_never_change_the_answer(ref):
         replace(app, state=json.dumps(merged(json.loads(app.state), strays.get(app.name, {}))).encode())
         for app in scenario.apps
     ]
-    quiet, noisy = Reader(scenario), Reader(replace(scenario, apps=tuple(apps)))
-    assert len(noisy.inbox()) > len(quiet.inbox())
-    solve = solvers.solver_for(ref.family)
-    assert solve(noisy) == solve(quiet)
+    assert strays["Emails"]["folders"]["INBOX"]["emails"]
+    solver = solvers.play(solvers.solver_for(scenario))
+    assert play(replace(scenario, apps=tuple(apps)), solver).verdict.outcome == "pass"
 
     # Nor can one pass for an event that the task waits for.
-    mentioned = quiet.task + str([event.args for event in scenario.events])
+    mentioned = str([event.args for event in scenario.events])
     assert not [flat for flat in strays["RentAFlat"]["apartments"].values() if flat["location"] in mentioned]
     assert not [e for e in strays["Emails"]["folders"]["INBOX"]["emails"] if e["sender"] in mentioned]
     for app in ("Messages", "Chats"):
