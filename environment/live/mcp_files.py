@@ -197,7 +197,7 @@ def _line_of(error: json.JSONDecodeError, text: str) -> int:
             return found.doc.startswith(error.doc[: error.pos + 1])
         return False
 
-    return bisect_left(range(len(lines)), True, key=fails_alike)
+    return bisect_left(range(len(lines)), True, lo=1, key=fails_alike)
 
 
 def _plain(key: str) -> str:

@@ -13,7 +13,7 @@ from onbeat.environment.file_content import DATASET
 READER = """
 import json, sys
 from onbeat.environment.app import AppContext
-from onbeat.environment.instances import create_app
+from onbeat.environment.instances import create_app, external_files
 from onbeat.environment.file_content import FileContent
 from onbeat.environment.scenarios.scenario import AppSetup
 from onbeat.protocols.errors import InputError
