@@ -17,8 +17,8 @@ from ...models.limits import ProviderLimits
 from ...protocols.errors import InputError, ModelError, OnbeatError, describe_crash
 from ...verifier.reference import Reference
 from ..episodes.entrants import real_specs, unnamed
-from ..episodes.identity import note_played
 from ..episodes.episode import reference_for
+from ..episodes.identity import note_played
 from ..results.results import Results
 from ..results.rows import NOT_PLAYED, EpisodeKey, Row
 from ..results.store import JUDGE_CACHE, Store
