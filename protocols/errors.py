@@ -64,6 +64,8 @@ def require(module: str, extra: str) -> ModuleType:
 
 def describe_crash(error: BaseException) -> str:
     """An exception on one line, with the place it came from unless onbeat raised it on purpose."""
+    if isinstance(error, ModelError) and error.permanent and model_error_kind(str(error)) != error.kind:
+        return f"{type(error).__name__}: the call failed ({error.kind}): {error}"  # as `model_error_kind` reads it
     if isinstance(error, OnbeatError):
         return f"{type(error).__name__}: {error}"
     frames = traceback.extract_tb(error.__traceback__)

@@ -92,7 +92,7 @@ class _Reader:
         return digest
 
     def _note(self, holds: Holds) -> None:
-        self.holds = max(self.holds, holds, key=_ORDER.index)
+        self.holds = _ORDER[max(_ORDER.index(self.holds), _ORDER.index(holds))]
 
     def _named(self, items: Iterable[tuple[str, Any]]) -> list[str]:
         return [f"{name}={self.read(value)}" for name, value in sorted(items, key=lambda item: item[0])]

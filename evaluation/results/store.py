@@ -111,7 +111,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._results = folder / RESULTS_FILE
-        self.run = read_run(folder) if (folder / RUN_FILE).exists() else None
+        self.run: JsonObject | None = read_run(folder) if (folder / RUN_FILE).exists() else None
         """Its `run.json`; None for a new folder."""
         if self.run is None and self._results.exists():
             raise InputError(f"{folder} holds results with no {RUN_FILE} to say how they were made. {ELSEWHERE}")
@@ -130,7 +130,7 @@ class Store:
         """Record what the folder is to hold. Call this before adding anything."""
         began_with = self.run.get("versions") if self.run else versions()
         facts = {"config": config, "revisions": config["revisions"], "episodes": episodes, "versions": began_with}
-        run = {**(self.run or {}), "version": RUN_VERSION, **facts}
+        run: JsonObject = {**(self.run or {}), "version": RUN_VERSION, **facts}
         with writing(self.folder):
             if run != self.run:
                 write_whole(self.folder / RUN_FILE, json.dumps(run, indent=1) + "\n", sync=True)

@@ -68,7 +68,8 @@ def join(
     if stored is None:
         return config, {name: name for name in config["teams"]}
     try:
-        if difference := _difference(*_what_must_agree(stored, config)):
+        there, here = _what_must_agree(stored, config)
+        if difference := _difference(there, here):
             raise InputError(f"{folder} holds a run with another configuration: {difference}. {ELSEWHERE}")
         if stored.get("onbeat") != config.get("onbeat"):
             _say(f"{folder} was begun by onbeat {stored.get('onbeat')}, whose prompts may differ from this version's.")

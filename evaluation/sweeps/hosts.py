@@ -9,10 +9,11 @@ import sys
 import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
 from typing import IO, Any, Protocol, TypeAlias
 
+from ...protocols.clock import own_collector
 from ...protocols.errors import InputError, OnbeatError, require
 from .worker import Job, News, Setup, Worker
 
@@ -65,6 +66,8 @@ class RemoteWorker:
 
     def __init__(self) -> None:
         self._worker: Worker | None = None
+        self._for_life = ExitStack()
+        self._for_life.enter_context(own_collector())  # the process is ours
 
     def handle(self, message: bytes) -> News | InputError:
         try:

@@ -37,8 +37,10 @@ def merge(folders: Iterable[str | os.PathLike[str]], out: str | os.PathLike[str]
             except InputError as error:
                 raise InputError(f"{source} can't be merged. {error}") from None
             planned = max(planned, run.get("episodes", 0))
+            identities = {row.team: row.identity for row in held if row.identity}
             for row in rows:
-                row = row.model_copy(update={"team": names.get(row.team, row.team)})
+                team = names.get(row.team, row.team)
+                row = row.model_copy(update={"team": team, "identity": identities.get(team, row.identity)})
                 if row.trace:
                     _check_files(source, row, *scenarios.setdefault((row.split, row.scenario_id), (source, row)))
                 if row.key not in chosen or chosen[row.key][1].verdict == "error" != row.verdict:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from ...environment.file_content import FileContent
 from ...environment.scenarios.scenario import USER_APP
 from ...models import ModelSpec
-from ...models.catalog import look_up, missing_key, price
+from ...models.catalog import look_up, missing_key, price, shutdown_warning
 from ...protocols.errors import InputError, require
 from ...teams import Team
 from ...teams.spec.roles import misfits
@@ -53,7 +53,7 @@ def check_plan(plan: Plan, *, keys: bool = True) -> list[str]:
     elif keys:  # a cluster's nodes have their own
         check_keys(plan.real_specs)
 
-    warnings: list[str] = []
+    warnings = list(dict.fromkeys(filter(None, map(shutdown_warning, plan.real_specs))))
     if settings.judge is None and not all(map(is_stand_in, models)):
         warnings.append(
             "There is no judge. An episode that turns on free text will be undecided, neither passed nor failed. "

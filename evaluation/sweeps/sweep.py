@@ -42,6 +42,8 @@ class Sweep:
         self._rows: dict[EpisodeKey, Row] = {}  # the folder's too
         self._names = {entrant.name: entrant.name for entrant in plan.entrants}  # each team's name in the folder
         self._layout = Layout()
+        self._held: dict[tuple[str, str], int] = {}  # the scenarios that the folder had, in its order
+        self._identities: dict[str, str] = {}
         self._scenarios_in_use: set[str | None] = set()
         self._finished: set[EpisodeKey] = set()
         self._tally = Tally(plan.size)
@@ -78,12 +80,14 @@ class Sweep:
 
     def _join(self, store: Store) -> None:
         """Take up what the folder holds. Nothing in it changes unless the plan fits."""
-        plan, stored = self._plan, store.run and store.run["config"]
+        plan, stored = self._plan, store.run["config"] if store.run else None
         held = {row.key: row for row in store.rows()}
         self._rows = self._without_mended(held)
         examples = {entrant.name: plan.blank_row(Slot(plan.entries[0], entrant, 1)) for entrant in plan.entrants}
         config, self._names = join(store.folder, stored, plan.record(), examples, self._rows.values())
         self._layout = Layout(self._rows.values())
+        self._held = {key[1:3]: 0 for key in self._rows}
+        self._identities = {row.team: row.identity for row in self._rows.values() if row.identity}
         self._scenarios_in_use = {row.scenario_file for row in self._rows.values() if row.trace}
         for entry in dict.fromkeys(slot.entry for slot in plan.slots()):
             file = self._layout.scenario_file(entry.ref.split, entry.id)
@@ -170,7 +174,10 @@ class Sweep:
 
     def _blank_row(self, slot: Slot) -> Row:
         row, earlier = self._plan.blank_row(slot), self._rows.get(key := self._key(slot))
-        return row.model_copy(update={"team": key[0], "earlier_cost": earlier.spent if earlier else 0.0})
+        identity = self._identities.get(key[0], row.identity)  # another version may hash the same team otherwise
+        return row.model_copy(
+            update={"team": key[0], "identity": identity, "earlier_cost": earlier.spent if earlier else 0.0}
+        )
 
     def _load(self, entry: Entry) -> tuple[Scenario, Reference | None]:
         """A custom app runs only in its own episodes, reference run included, so that it can harm no others."""
@@ -242,7 +249,10 @@ class Sweep:
         """Leave one row for each episode on disk, in the plan's order."""
         if self._store and self._store.run:
             places = {(entry.ref.split, entry.id): place for place, entry in enumerate(self._plan.entries)}
-            rows = sorted(self._rows.values(), key=lambda row: places.get((row.split, row.scenario_id), -1))
+            rows = list(self._rows.values())
+            if any(key[1:3] not in places for key in self._rows):  # the others stay where they are
+                places = {scenario: place for place, scenario in enumerate(self._held | places)}
+            rows.sort(key=lambda row: places[row.split, row.scenario_id])
             rows = in_order(
                 rows, self._store.run["config"], dict.fromkeys(self._names.values(), self._plan.settings.runs)
             )

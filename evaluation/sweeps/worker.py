@@ -22,7 +22,7 @@ from ...protocols.errors import (
     describe_crash,
     model_error_kind,
 )
-from ...protocols.events import CallEnded, CallStarted, Event
+from ...protocols.events import CallEnded, CallStarted, Event, Fault
 from ...protocols.model import Model, ModelReply, ModelRequest
 from ...protocols.trace import Trace
 from ...verifier import Judge
@@ -111,7 +111,7 @@ class Worker:
         self._spending = threading.Lock()
         if setup.real_specs:
             check_keys(setup.real_specs)
-            warm_up()
+            warm_up(setup.real_specs)
         if setup.providers:
             set_limits(setup.providers)
         self._load = _Load()
@@ -184,6 +184,9 @@ class Worker:
                 on_event=count,
             )
             row = row.with_trace(trace).model_copy(update={"judge_cost": running.judge_cost})
+            for fault in (event for event in trace.events if isinstance(event, Fault) and event.kind == "provider"):
+                if not running.refusal and (kind := model_error_kind(fault.detail)) in PERMANENT_KINDS:
+                    running.refusal = Refusal(f"a model of {row.team}", kind, fault.detail)
             if running.refusal and running.stop_reason and row.verdict != "error":
                 row = row.as_error(running.stop_reason)  # a partner took over, so this was not the team asked for
             self._ended.put(Ended(row, trace if row.trace else None, running.refusal))

@@ -13,6 +13,8 @@ from onbeat.models import ScriptedModel
 from onbeat.protocols import InputError, ModelError, ModelReply, Usage
 from onbeat.teams import Planner, Team
 
+pytestmark = pytest.mark.filterwarnings("ignore:There is no judge", "ignore:team reaches no app")
+
 
 class Provider:
     """Answers so many calls, and then refuses."""
@@ -43,6 +45,14 @@ def test_a_refusal_stops_the_run_though_a_partner_could_take_over(tmp_path, kind
     assert [row["verdict"] for row in stored_rows(tmp_path)] == ["fail", "fail", "error"]
     results = evaluate(backed(provider := Provider(kind, credit=9)), errands(6), out=tmp_path)
     assert verdicts(results) == ["fail"] * 6 and provider.credit == 5
+
+
+def test_so_does_one_that_a_function_meets():
+    async def agent(world):
+        raise ModelError("no such model", "not_found")
+
+    with pytest.raises(ModelError, match="a model of agent is refused for good"):
+        evaluate(agent, errands(2))
 
 
 def test_a_refused_judge_stops_it_too_and_its_episode_can_be_judged_later(tmp_path):

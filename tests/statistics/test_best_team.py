@@ -124,6 +124,7 @@ def test_one_name_for_two_configurations_is_not_pooled():
     rows = rows_of("a", "P", identity="1") + rows_of("a", "F F", identity="2")[1:]
     rows += rows_of("a", "F F F", identity="1", noise=True)[2:]
     scores = {(score.team, score.split): score.episodes for score in Results(rows).figures().scores}
+    assert scores.pop(("a", "overall")) == 2
     assert scores == {("a", "time"): 1, ("a~2", "time"): 1, ("a", "time~2"): 1}
 
 
