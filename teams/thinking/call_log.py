@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from ...protocols.errors import describe_crash
 from ...protocols.events import CallEnded, CallOutcome, CallStarted
 from ...protocols.logs import log
 from ...protocols.model import ChatMessage, Tool
@@ -49,7 +50,7 @@ class StepLog(CallLog):
     def ended(self, call: ModelCall, outcome: CallOutcome) -> None:
         if call.reply:
             self._budget.spend(call.reply.usage)
-        error = call.error and f"{type(call.error).__name__}: {call.error}"
+        error = call.error and describe_crash(call.error)
         if error:
             log.warning("model call failed", agent=call.request.agent, model=call.candidate.model.name, error=error)
         self._context.record(
