@@ -6,7 +6,7 @@ from ....environment.scenarios.scenario import AppSetup
 from . import vocabulary as words
 from .phone import MESSENGERS, ZIP_CODES, Phone
 
-_FILES = {
+FILES = {
     "Documents/Home/boiler_notes.txt": "Top up the pressure when the needle falls below one bar.\n",
     "Documents/Home/packing_list.txt": "Boots\nWaterproofs\nTorch\nMap\n",
     "Documents/Recipes/lentil_soup.md": "# Lentil soup\n\nSoften an onion, add lentils and stock, and simmer.\n",
@@ -29,7 +29,7 @@ def fill(phone: Phone) -> None:
     _calendar(phone)
     _shop(phone)
     _town(phone)
-    phone.files.update(_FILES)
+    phone.files.update(FILES)
 
 
 def _emails(phone: Phone) -> None:

@@ -1,6 +1,7 @@
 """A synthetic phone: every Gaia2 app, with state in Gaia2's shapes, and the means to plant facts in it."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from operator import itemgetter
@@ -24,7 +25,6 @@ CAB_SERVICES = {
 }
 
 _FIRST_MONDAY = 1736726400  # 13 January 2025. In winter, British clocks agree with the apps' UTC.
-_CONTACTS = 42
 _BYSTANDERS = 5
 
 
@@ -70,17 +70,22 @@ class Person:
 class Phone:
     """Starts with its people and nothing else. `background.fill` adds the everyday records."""
 
-    def __init__(self, rng: Random, now: int | None = None) -> None:
+    def __init__(
+        self, rng: Random, now: int | None = None, contacts: int = 42, flat_names: Sequence[str] = words.FLAT_NAMES
+    ) -> None:
         self.rng = rng
         day = _FIRST_MONDAY + (7 * rng.randrange(5) + rng.randrange(3)) * DAY
         early_morning = day + 7 * HOUR + 15 * MINUTE * rng.randrange(5)
         self.now = early_morning if now is None else now
         self.today = self.now - self.now % DAY
-        self._numbers = rng.sample(range(1000), _CONTACTS + 20)
-        self._plots = rng.sample(range(90 * len(words.STREETS)), _CONTACTS + 40)
+        self._numbers = rng.sample(range(1000), contacts + 20)
+        self._plots = rng.sample(range(90 * len(words.STREETS)), contacts + 40)
         self.people: list[Person] = []
-        for first in rng.sample(words.WOMEN + words.MEN, _CONTACTS):
+        first_names = words.WOMEN + words.MEN
+        for first in rng.sample(first_names, min(contacts, len(first_names))):
             self._add_person(first, rng.choice(words.SURNAMES))
+        for index in range(1, contacts - len(self.people) + 1):
+            self.namesake(self.people[index])
         self.user, *self.friends = self.people
         self.user.town, self.user.description = words.HOME_TOWN, "My own card."
         self.bystanders = self.friends[:_BYSTANDERS]
@@ -98,7 +103,7 @@ class Phone:
         self.crime: dict[str, JsonObject] = {}
         self.rides: list[JsonObject] = []
         self.files: dict[str, str] = {}
-        self._flat_names = [f"{name} {kind}" for name in words.FLAT_NAMES for kind in words.FLAT_KINDS]
+        self._flat_names = [f"{name} {kind}" for name in flat_names for kind in words.FLAT_KINDS]
         rng.shuffle(self._flat_names)
 
     def new_id(self) -> str:
@@ -143,6 +148,11 @@ class Phone:
     def cast(self, count: int) -> list[Person]:
         """Contacts who have no part in the task yet."""
         return [self._uncast.pop(self.rng.randrange(len(self._uncast))) for _ in range(count)]
+
+    def cast_among(self, first_names: Sequence[str]) -> Person:
+        person = self.rng.choice([person for person in self._uncast if person.first in first_names])
+        self._uncast.remove(person)
+        return person
 
     def namesake(self, person: Person) -> Person:
         """A new contact with the same first name."""

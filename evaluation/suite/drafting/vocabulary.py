@@ -4,39 +4,39 @@ Background and task words are kept apart, so that nothing drawn for the backgrou
 """
 
 
-def _split(text: str) -> tuple[str, ...]:
+def split(text: str) -> tuple[str, ...]:
     return tuple(word.strip() for word in text.split(","))
 
 
-WOMEN = _split(
+WOMEN = split(
     "Amara, Beatrix, Carmen, Dalia, Elspeth, Farah, Greta, Hana, Imogen, Jolene, Keiko, Leonie, Maren, Nadia, Odile, "
     "Priya, Rosalind, Saoirse, Tamsin, Ursula, Vesna, Wanda, Ximena, Yasmin, Zofia, Bronwen, Chiara, Delphine"
 )
-MEN = _split(
+MEN = split(
     "Anselm, Bashir, Callum, Dmitri, Emeka, Fergus, Gideon, Hamid, Ivor, Joaquin, Kwame, Lorcan, Matteo, Nikhil, "
     "Osric, Pavel, Quentin, Rafael, Soren, Tobias, Umar, Viktor, Wilfred, Xavier, Yusuf, Zoltan, Barnaby, Cedric"
 )
-SURNAMES = _split(
+SURNAMES = split(
     "Abara, Brandvold, Castellan, Dunmore, Eskola, Fairlie, Galloway, Hartigan, Iwasaki, Jelinek, Kowalik, Lindell, "
     "Marchetti, Nakamoto, Okonjo, Pemberly, Quiroga, Rasmark, Sandoval, Thackray, Underhill, Varga, Whitlock, Yilmaz"
 )
 DOMAINS = ("example.com", "example.org", "example.net")
 HOME_TOWN = "Marlwick"
 TOWNS = (HOME_TOWN, "Dunhollow", "Eastermouth", "Kelbrook Vale", "Thornby Cross")
-STREETS = _split(
+STREETS = split(
     "Alder Road, Bellfounder Street, Cooper Lane, Drovers Way, Elm Terrace, Ferry Street, Glover Row, Heron Close, "
     "Ivy Crescent, Juniper Walk, Kiln Lane, Larch Avenue, Mason Street, Nettle Hill, Orchard Rise, Pump Court"
 )
 DISTRICTS = ("Old Harbour", "Millfield", "Canalside", "Northgate", "Tanners Green")
 
-COMMON_JOBS = _split(
+COMMON_JOBS = split(
     "teacher, nurse, software developer, electrician, chef, librarian, bus driver, pharmacist, architect, journalist"
 )
-RARE_JOBS = _split(
+RARE_JOBS = split(
     "beekeeper, piano tuner, glassblower, cartographer, locksmith, florist, bookbinder, stonemason, translator, "
     "midwife, surveyor, picture framer"
 )
-ACQUAINTANCES = _split(
+ACQUAINTANCES = split(
     "We were at school together., A former colleague., Met on a walking holiday., A friend of the family., "
     "We used to share a flat., Met at an evening class."
 )
@@ -53,7 +53,7 @@ SMALL_TALK = (
     ("That podcast you like is back.", "I'm two episodes in already.", "No spoilers."),
     ("My sourdough has collapsed again.", "Too much water?", "Too much optimism."),
 )
-GROUP_TITLES = _split("Street news, Old classmates, Sunday walkers, Recipe swap, Cousins, Five-a-side, Night owls")
+GROUP_TITLES = split("Street news, Old classmates, Sunday walkers, Recipe swap, Cousins, Five-a-side, Night owls")
 LETTERS = (
     ("Photos from the coast", "I have finally sorted the photos from the coast. The lighthouse came out well."),
     ("Thank you", "Thank you for having us over. We talked about that pudding all the way home."),
@@ -79,11 +79,11 @@ ROUTINES = (
     ("Haircut", "Errands", "High street"),
     ("Library run", "Errands", "Town library"),
 )
-OCCASIONS = _split(
+OCCASIONS = split(
     "Quiz night, Pottery evening, Choir rehearsal, Book club, Board game night, Wine tasting, Film club, "
     "Salsa class, Allotment meeting, Poetry reading, Chess evening, Curry night"
 )
-VENUES = _split(
+VENUES = split(
     "The Copper Kettle, Lantern Hall, The Boathouse, Weavers Studio, The Old Granary, Foxglove Rooms, The Signal Box"
 )
 NOTES = (
@@ -100,14 +100,14 @@ NOTES = (
     "Your umbrella is at my place",
     "I will ring you this evening",
 )
-SUBJECTS = _split("Quick update, For your information, A short note, Today, Latest news, Just so you know")
+SUBJECTS = split("Quick update, For your information, A short note, Today, Latest news, Just so you know")
 
-GOODS = _split(
+GOODS = split(
     "Desk Lamp, Wool Blanket, Travel Mug, Rain Jacket, Yoga Mat, Teapot, Backpack, Bike Helmet, Picnic Rug, "
     "Wall Clock, Apron, Watering Can, Notebook, Umbrella, Bath Towel, Cushion"
 )
-BRANDS = _split("Norvale, Pellam, Quillon, Ardwyn, Tessaly, Brindlo")
-COLOURS = _split("red, blue, green, grey, yellow, black")
-FLAT_NAMES = _split("Aspen, Birch, Cedar, Damson, Fennel, Hazel, Laurel, Maple, Rowan, Sorrel, Tansy, Willow")
-FLAT_KINDS = _split("Court, House, Lofts, Mews, Place, Wharf")
-AMENITIES = _split("Parking, Balcony, Garden, Laundry, Lift, Bike storage")
+BRANDS = split("Norvale, Pellam, Quillon, Ardwyn, Tessaly, Brindlo")
+COLOURS = split("red, blue, green, grey, yellow, black")
+FLAT_NAMES = split("Aspen, Birch, Cedar, Damson, Fennel, Hazel, Laurel, Maple, Rowan, Sorrel, Tansy, Willow")
+FLAT_KINDS = split("Court, House, Lofts, Mews, Place, Wharf")
+AMENITIES = split("Parking, Balcony, Garden, Laundry, Lift, Bike storage")

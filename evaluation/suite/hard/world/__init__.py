@@ -1,0 +1,1 @@
+"""Large phones that many scenarios share."""
