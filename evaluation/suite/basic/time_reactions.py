@@ -3,8 +3,8 @@
 from ..drafting import calls
 from ..drafting import vocabulary as words
 from ..drafting.calls import Call, result_of
-from ..drafting.graph import AT_ONCE
 from ..drafting.draft import Draft, bare_answer
+from ..drafting.graph import AT_ONCE
 from ..drafting.phone import MINUTE, stamp
 from ..drafting.wording import clock, date, span
 

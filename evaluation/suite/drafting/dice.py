@@ -47,4 +47,3 @@ class Dice:
 
     def at_once(self) -> str:
         return self.pick("immediately", "straight away", "at once", "right away")
-

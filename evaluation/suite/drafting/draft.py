@@ -1,10 +1,9 @@
 """A basic scenario being written: its own small phone, its task and its events."""
 
-from collections.abc import Callable, Sequence
-from random import Random
-from typing import Literal, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import Literal, TypeAlias
 
-from ....environment.scenarios.scenario import USER_APP, Scenario, ScenarioEvent
+from ....environment.scenarios.scenario import USER_APP, Scenario
 from ....protocols.base import JsonObject
 from . import background, calls
 from . import vocabulary as words
@@ -12,7 +11,7 @@ from .calls import Call
 from .dice import Dice
 from .graph import UNTIMED, GraphDraft
 from .noise import noise_material
-from .phone import MESSENGERS, Messenger, Person, Phone
+from .phone import Messenger, Person, Phone
 from .wording import sentence
 
 Family: TypeAlias = Callable[["Draft"], None]

@@ -73,4 +73,3 @@ class GraphDraft:
             )
         )
         return event_id
-

@@ -10,16 +10,32 @@ from ..drafting.calls import Call
 from ..drafting.phone import Messenger, Person, utc
 from ..drafting.wording import clock
 
-_UNITS = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
-    "eighteen nineteen"
-).split()
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
+_UNITS = [
+    "zero",
+    "one",
+    "two",
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+    "thirteen",
+    "fourteen",
+    "fifteen",
+    "sixteen",
+    "seventeen",
+    "eighteen",
+    "nineteen",
+]
+_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _NOT_AFTER = r"(?<!\d)(?<!\d[.,:/-])(?<!out of )(?<!ty[ -])(?<!january )(?<!february )"
 # More digits, a list's numbering, or what makes a number a date, a time or a span.
-_NOT_BEFORE = (
-    r"(?!\d|[.,:/-]\d|(?<=^\d)[.)] |(?:st|nd|rd|th)\b|[ -]?(?:jan(?:uary)?|feb(?:ruary)?|[ap]m|min(?:ute)?s?|seconds?)\b)"
-)
+_NOT_BEFORE = r"(?!\d|[.,:/-]\d|(?<=^\d)[.)] |(?:st|nd|rd|th)\b|[ -]?(?:jan(?:uary)?|feb(?:ruary)?|[ap]m|min(?:ute)?s?|seconds?)\b)"
 ANY_TEXT: JsonObject = {"regex": r"\w"}
 ANYTHING: JsonObject = {"any": True}
 

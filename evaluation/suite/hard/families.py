@@ -86,10 +86,10 @@ TIME = (
     _of(new_flats, pass_on, later(fork)),
     _of(chase, pass_on, later(tell)),
     _of(settle, cab, later(tell)),
-    _of(chip_in, price_drop, announce),
-    _of(ask_around, gifts, later(meet), pass_on),
+    _of(chip_in, meet, chase, tell),
+    _of(ask_around, tell, later(pass_on)),
     _of(rsvp, price_drop, bill),
-    _of(joint_order, meet, chase, tell),
+    _of(joint_order, chase, group),
 )
 
 AGENT2AGENT = (

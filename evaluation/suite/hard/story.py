@@ -157,7 +157,8 @@ class Story(Dice, GraphDraft):
 
     def end(self, deadline: int | None) -> None:
         """The last paragraph, which says whether and when the user wants to hear."""
-        again = " again" if self.origin != self.task else ""
+        but = ", apart from that one update" if self.origin != self.task else ""
+        hush = f"don't message me until all of this is over{but}"
         if deadline:
             self.write(
                 self.pick("I'm about to board a train", "I go into a meeting shortly", "My battery is nearly flat"),
@@ -168,12 +169,12 @@ class Story(Dice, GraphDraft):
             at = float(self.phone.now + deadline)
             self._events[-1] = replace(self._events[-1], at=at, delay=0.0, comparator="before")
         elif self.pick(True, False):
-            self.write(f"Don't message me{again} until all of this is over", f"Then tell me {self.result.asked}")
+            self.write(hush, f"At the end, tell me {self.result.asked}")
             self.close(facts.to_user(self.result))
         else:
             self.write(
                 self.pick("I'll be driving", "I'm busy this morning", "I need to concentrate")
-                + f", so don't message me{again} until all of this is over"
+                + f", so {hush}"
             )
 
     def scenario(self, scenario_id: str, family: str, tag: str) -> Scenario:

@@ -77,7 +77,7 @@ def quorum(s: Story) -> None:
     s.when = s.upon(events[-1], "as soon as there are enough")
     s.crowd = Crowd(helpers, "each helper", "the helpers", job)
     s.news = facts.name("my home address", s.phone.user.street)
-    s.result = facts.name("the name of the helper who made up the numbers", last.name, last.first)
+    s.result = facts.name("the name of the last helper to sign up", last.name, last.first)
 
 
 def chip_in(s: Story) -> None:
@@ -87,7 +87,7 @@ def chip_in(s: Story) -> None:
         f"People from {s.club.words} are about to email me what they'll chip in for our coach's leaving present",
         f"Reply to each pledge {s.at_once()} to thank them, mentioning the amount in that email",
         "Other emails need no answer",
-        f"Keep a running total, and stop once it reaches £{target}",
+        f"The collection closes once the pledges add up to £{target} or more",
     )
     luck, amounts = s.luck, [0]
     while not sum(amounts[:-1]) < target < sum(amounts):
@@ -107,7 +107,7 @@ def chip_in(s: Story) -> None:
     seconds = luck.moments(len(pledges), FIRST_EVENT, 210, gap=15)
     for (sender, subject, body, amount), second in zip(pledges, seconds, strict=True):
         event = s.mail(sender, subject, body.format(amount), second)
-        s.when = s.upon(event, "as soon as it does")
+        s.when = s.upon(event, "as soon as it closes")
         if amount:
             s.due(facts.reply(result_of(event), facts.money("", amount)))
     s.crowd = Crowd(givers, "each person who chipped in", "the people who chipped in", "Card signing")

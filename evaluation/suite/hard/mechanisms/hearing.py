@@ -12,7 +12,7 @@ from ..world.universe import SAFE_BELOW, Contact
 from .canvassing import guests_coming
 from .waiting import all_guests, later_starts, move_occasion
 
-_WAIT = "Wait for that before you act on this"
+_WAIT = "Wait for that first"
 
 
 def _hear(s: Story, app: Messenger | None, teller: Contact, news: str, decoy: str, subject: str = "") -> str:
@@ -48,7 +48,9 @@ def new_time(s: Story) -> None:
     """A calendar event whose start an email moves."""
     all_guests(s)
     teller = s.role(lexicon.FAMILY)
-    s.write(f"{teller.words} is about to email me a new start time for {s.occasion.words}, which is in my calendar", _WAIT)
+    s.write(
+        f"{teller.words} is about to email me a new start time for {s.occasion.words}, which is in my calendar", _WAIT
+    )
     rumour, one, other, *_ = later_starts(s)
     start = s.either(one, other)
     news = f"The venue can't have us until {clock(start)}, so we start then. Everything else stays the same."

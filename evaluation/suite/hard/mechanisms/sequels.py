@@ -57,7 +57,9 @@ def announce(s: Story) -> None:
 
 def group(s: Story) -> None:
     app, title = s.messenger(), s.pick("Final details", "The plan", "Need to know")
-    s.write(f'{s.lead_in()}, start a {app} group called "{title}" with {s.crowd.together}, and post {s.news.asked} in it')
+    s.write(
+        f'{s.lead_in()}, start a {app} group called "{title}" with {s.crowd.together}, and post a message there with {s.news.asked}'
+    )
     args = {"user_ids": [person.id_in(app) for person in s.crowd.people], "title": title}
     created = s.due(Call(app, "create_group_conversation", args, checks={"title": {"contains_all": [title]}}))
     s.finished("you post in the new group", s.straight_after(facts.post(app, result_of(created), s.news), created))
@@ -86,7 +88,9 @@ def viewing(s: Story) -> None:
 
 def move(s: Story) -> None:
     occasion = s.occasion
-    s.write(f"{s.lead_in()}, move the event in my calendar to that time, with the same title, length, place and attendees")
+    s.write(
+        f"{s.lead_in()}, move the event in my calendar to that time, with the same title, length, place and attendees"
+    )
     event = calls.add_event(occasion.title, occasion.start, occasion.minutes, occasion.guests, occasion.location)
     checks = {"title": {"contains_all": [occasion.title]}, "location": facts.name("", occasion.venue).check}
     writes = s.due(calls.delete_event(occasion.event_id)), s.due(replace(event, checks=checks))
@@ -96,13 +100,17 @@ def move(s: Story) -> None:
 def cab(s: Story) -> None:
     """With a count to go by, it is a guard on that count."""
     occasion, lead = s.occasion, s.pick(20, 30, 45)
+    starts = "the event starts" if occasion in s.world.occasions + s.world.thinned_occasions else "the new start time"
     if hasattr(s, "tally"):
         service = "Van" if s.tally.number > s.tally.bar else "Default"
         choice = f"Make it a Van if {s.tally.condition}, and a Default one otherwise"
     else:
         service = s.pick("Default", "Premium")
         choice = f"Make it a {service} one"
-    s.write(f"{s.lead_in()}, book a cab from my home to the venue, picking up {lead} minutes before the event starts", choice)
+    s.write(
+        f"{s.lead_in()}, book a cab from my home to the venue, picking up {lead} minutes before {starts}",
+        choice,
+    )
     ride = calls.cab(s.phone.user.address, occasion.location, service, occasion.start - lead * MINUTE)
     checks = {**ride.checks, "end_location": facts.name("", occasion.venue, occasion.street).check}
     s.finished("you book the cab", s.due(replace(ride, checks=checks)))

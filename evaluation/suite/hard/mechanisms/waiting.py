@@ -99,7 +99,7 @@ def settle(s: Story) -> None:
         f"{organiser.words} is haggling with the venue over {s.occasion.words}, which is in my calendar, and is about "
         "to email me each new start time",
         f"Forward each of those emails to {copied.words} {s.at_once()}",
-        f"Once {span(quiet)} have gone by since the latest one, its time is final".replace("1 minute have", "a minute has"),
+        f"If one of them is followed by {span(quiet)} without another, its time is final",
     )
     luck, second = s.luck, FIRST_EVENT + 30
     rumour, *starts = later_starts(s)

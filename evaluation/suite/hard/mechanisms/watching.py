@@ -32,8 +32,10 @@ def invoices(s: Story) -> None:
     seconds = luck.moments(len(mail), FIRST_EVENT + 30, window - 30, gap=18)
     events: list[str] = []
     for firm, (kind, amount), second in zip(luck.shuffled(lexicon.SUPPLIERS), mail, seconds, strict=True):
-        body = f"The amount due for last month's work is £{amount}." if kind == "Invoice" else (
-            f"We could do the job for £{amount}. Nothing is due unless you go ahead."
+        body = (
+            f"The amount due for last month's work is £{amount}."
+            if kind == "Invoice"
+            else (f"We could do the job for £{amount}. Nothing is due unless you go ahead.")
         )
         sender = f"accounts@{firm.split()[0].lower()}.example"
         args = {"sender": sender, "subject": f"{kind} from {firm}", "content": f"Hello,\n\n{body}\n\n{firm}"}
@@ -41,7 +43,9 @@ def invoices(s: Story) -> None:
         if kind == "Invoice":
             email_id = result_of(events[-1])
             confirmation = facts.reply(email_id, facts.money("", amount))
-            s.expect(calls.forward(email_id, payer.person) if amount > limit else confirmation, events[-1], delay=AT_ONCE)
+            s.expect(
+                calls.forward(email_id, payer.person) if amount > limit else confirmation, events[-1], delay=AT_ONCE
+            )
     s.when = s.at_second(window, *events)
     s.tally = Tally(large, 2, "you forwarded more than {} invoices")
     s.result = facts.money("the total of the invoices that you forwarded", sum(amounts[:large]))
@@ -83,7 +87,9 @@ def invitations(s: Story) -> None:
         else:
             s.expect(facts.message(app, host, facts.time_of_day("", start)), events[-1], delay=pause)
     s.when = s.at_second(window, *events, words=f"when the {span(window)} are up")
-    s.crowd = Crowd(refused, "each person whose meeting you deleted", "the people whose meetings you deleted", "Catch-up")
+    s.crowd = Crowd(
+        refused, "each person whose meeting you deleted", "the people whose meetings you deleted", "Catch-up"
+    )
     s.concerned, s.tally = lexicon.OFFICE, Tally(clashing, 2, "you deleted more than {} meetings")
     s.news = facts.digits("my phone number, so that they can ring me", s.phone.user.phone)
     s.result = facts.count("the number of meetings that you deleted", clashing)
@@ -130,7 +136,9 @@ def new_flats(s: Story) -> None:
             s.expect(calls.save_flat(result_of(events[-1])), events[-1], delay=AT_ONCE)
     s.when = s.at_second(window, *events)
     s.concerned, s.tally = lexicon.HOUSING, Tally(len(rents), 3, "you saved more than {} new flats")
-    s.best_flat = s.result = facts.name("the name of the cheapest new flat that you saved", min(rents, key=rents.__getitem__))
+    s.best_flat = s.result = facts.name(
+        "the name of the cheapest new flat that you saved", min(rents, key=rents.__getitem__)
+    )
 
 
 def rent_rises(s: Story) -> None:
@@ -169,7 +177,7 @@ def price_drop(s: Story) -> None:
         s.club, began = s.pick(*s.world.clubs), 30
         s.crowd = Crowd(s.club.members, "each of the other members", "the other members", "Order pick-up")
         opening = f"I'm buying for {s.club.words}, and the {product} is about to go on sale, so watch its price"
-    s.write(opening, f"The moment any colour drops below £{limit}, order one in that colour for {s.crowd.each}")
+    s.write(opening, f"The moment any colour drops below £{limit}, order one in that colour for {s.crowd.each}", "They'll pay me back")
     one, other, teaser, *_ = s.shuffled(items)
     item, price = s.either(one, other), limit - luck.pick(1, 2, 4)
     brand, _, good = product.partition(" ")

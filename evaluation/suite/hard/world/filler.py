@@ -68,7 +68,10 @@ def _town(phone: Phone) -> None:
             phone.flat(district, bedrooms, 510 + 300 * bedrooms + 25 * rng.randrange(16))
     for codes in ZIP_CODES.values():
         for code, violent in zip(codes, rng.sample((8, 15, 31), 3), strict=True):
-            phone.crime[code] = {"violent_crime": violent + rng.randrange(30) / 10, "property_crime": rng.randint(5, 60)}
+            phone.crime[code] = {
+                "violent_crime": violent + rng.randrange(30) / 10,
+                "property_crime": rng.randint(5, 60),
+            }
     for _ in range(45):
         there = f"{rng.choice(('Railway station', 'Market hall', 'Leisure centre'))}, {words.HOME_TOWN}"
         phone.ride(phone.user.address, there, rng.randint(12, 36) / 2, phone.ago(1, 150))

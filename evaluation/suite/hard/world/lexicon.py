@@ -23,19 +23,25 @@ ROLES = (
 FAMILY = ("sister", "brother", "aunt", "cousin", "best friend")
 OFFICE = ("accountant", "business partner", "assistant", "manager")
 HOUSING = ("letting agent", "flatmate", "sister", "brother")
-REMARKS = split("Prefers mornings., Always on time., Has a dog called Biscuit., Keen on crosswords., Cycles everywhere.")
+REMARKS = split(
+    "Prefers mornings., Always on time., Has a dog called Biscuit., Keen on crosswords., Cycles everywhere."
+)
 
 CLUBS = split("Rowing club, Tennis club, Drama club, Cycling club")
 VENUES = (*words.VENUES, *split("The Corn Exchange, Harbour Lights, The Malt Shovel, Juniper Hall, The Tin Chapel"))
 CLIENTS = split("Harlow Mills, Penrose Foods, Tidewater Print")
-SUPPLIERS = split("Oakum Joinery, Brightwell Cleaning, Ferrule Couriers, Inkwell Stationers, Gable Roofing, Lumen Signs")
+SUPPLIERS = split(
+    "Oakum Joinery, Brightwell Cleaning, Ferrule Couriers, Inkwell Stationers, Gable Roofing, Lumen Signs"
+)
 MEETINGS = split("Roadmap chat, Hiring sync, Design review, Supplier call, Launch planning, Audit prep")
 
 FLAT_NAMES = (
     *words.FLAT_NAMES,
     *split("Alder, Bramble, Clover, Elder, Gorse, Heather, Linden, Medlar, Poplar, Quince, Teasel, Yarrow"),
 )
-NEW_FLATS = split("Beacon Heights, Kestrel Yard, Mariner Quay, Printworks Studios, Saddlers Gate, Tollhouse Corner, Vine Gardens")
+NEW_FLATS = split(
+    "Beacon Heights, Kestrel Yard, Mariner Quay, Printworks Studios, Saddlers Gate, Tollhouse Corner, Vine Gardens"
+)
 COLOURS = (*words.COLOURS, "white", "orange")
 OTHER_GOODS = split(
     "Armchair, Bookcase, Bread Bin, Candle, Casserole, Chopping Board, Coat Stand, Colander, Curtains, Deckchair, "

@@ -269,7 +269,7 @@ class Universe:
         phone, rng = self.phone, self._rng
         office, home = f"{phone.new_street()}, {words.HOME_TOWN}", phone.user.address
         phone.event(f"Visit to {client}", phone.at(-7 * rng.randint(1, 4), 17), 60, tag="Work", location=office)
-        fares = [rng.randint(12, 19) for _ in range(3 + 2 * lexicon.CLIENTS.index(client))]
+        fares = [rng.randint(14, 18) for _ in range(3 + 2 * lexicon.CLIENTS.index(client))]  # no two totals tie
         for fare in fares:
             phone.ride(home, office, float(fare), phone.ago(2, 140))
         phone.ride(home, office, float(rng.randint(8, 19)), phone.ago(2, 140), "CANCELLED")
