@@ -14,10 +14,11 @@ _MECHANISMS: dict[str, Callable[[Reading], None]] = {
     for mechanism in module.MECHANISMS
 }
 _NAME = "|".join(_MECHANISMS)
+_SEQUEL = "|".join(mechanism.__name__ for mechanism in sequels.MECHANISMS)
 
 
 def solver_for(family: str) -> Solver | None:
-    if not re.fullmatch(rf"(?:{_NAME})(?:_(?:{_NAME}))+", family):
+    if not re.fullmatch(rf"(?!(?:{_SEQUEL})_)(?:{_NAME})(?:_(?:{_NAME}))+", family):
         return None
     return partial(_solve, re.findall(rf"(?:^|_)({_NAME})(?=_|$)", family))
 

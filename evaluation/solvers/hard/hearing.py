@@ -15,13 +15,17 @@ from .watching import suits, wishes
 
 def _hear(r: Reading, teller: str = "{}") -> Event:
     sender, start = r.person(teller), r.plan.start
-    feed = news.emails_from(sender, start) if "about to email" in r.paragraph else news.messages_from(r.app, sender, start)
+    feed = (
+        news.emails_from(sender, start) if "about to email" in r.paragraph else news.messages_from(r.app, sender, start)
+    )
     r.when, r.is_timed = (heard := feed.first()), False
     return heard
 
 
 def _not_named(names: Value, heard: Event) -> Value:
-    return names.where(lambda name, text: not re.search(rf"\b{name.split()[0]}\b", text), heard["content"], free_text=True)
+    return names.where(
+        lambda name, text: not re.search(rf"\b{name.split()[0]}\b", text), heard["content"], free_text=True
+    )
 
 
 def dropouts(r: Reading) -> None:
@@ -61,7 +65,9 @@ def dues(r: Reading) -> None:
 
 
 def neighbours(r: Reading) -> None:
-    walk = _hear(r)["content"].map(lambda text: the(re.findall(r"is in (.+?)\. We meet at (.+?)\.", text)), free_text=True)
+    walk = _hear(r)["content"].map(
+        lambda text: the(re.findall(r"is in (.+?)\. We meet at (.+?)\.", text)), free_text=True
+    )
     local = r.members.cards.where(lambda card, town: card["city_living"] == town, walk[0])
     r.choose(r.members, local.map(lambda cards: [*map(reads.full_name, cards)]))
     r.facts |= {"meeting place": walk[1], "number of walkers": r.number}
@@ -78,11 +84,15 @@ def shortlist(r: Reading) -> None:
     with r.plan.for_each(flats) as flat:
         r.do(writes.save_flat(flat["apartment_id"]))
     r.number = flats.map(len)
-    r.facts["name of the largest"] = flats.map(lambda flats: max(flats, key=lambda flat: flat["square_footage"])["name"])
+    r.facts["name of the largest"] = flats.map(
+        lambda flats: max(flats, key=lambda flat: flat["square_footage"])["name"]
+    )
 
 
 def _discounted(basket: list[JsonObject], percents: dict[str, float]) -> float:
-    return sum(line["quantity"] * line["item"]["price"] * (1 - percents[line["item"]["item_id"]] / 100) for line in basket)
+    return sum(
+        line["quantity"] * line["item"]["price"] * (1 - percents[line["item"]["item_id"]] / 100) for line in basket
+    )
 
 
 def presents(r: Reading) -> None:

@@ -22,7 +22,9 @@ def invoices(r: Reading) -> None:
         with plan.only_if(is_large):
             plan.do(writes.forward(bill["email_id"], [payer]))
         with plan.unless(is_large):
-            plan.do(writes.reply(bill["email_id"], amount.map(lambda known: f"Thanks, I have your invoice for £{known}.")))
+            plan.do(
+                writes.reply(bill["email_id"], amount.map(lambda known: f"Thanks, I have your invoice for £{known}."))
+            )
     amounts = bills.all().map(lambda emails: [amount_in(email["content"]) for email in emails])
     large = amounts.where(lambda known: known > limit)
     r.number, r.facts["total of the invoices"] = large.map(len), pounds(large.map(sum))

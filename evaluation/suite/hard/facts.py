@@ -35,7 +35,10 @@ _UNITS = [
 _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _NOT_AFTER = r"(?<!\d)(?<!\d[.,:/-])(?<!out of )(?<!ty[ -])(?<!january )(?<!february )"
 # More digits, a list's numbering, or what makes a number a date, a time or a span.
-_NOT_BEFORE = r"(?!\d|[.,:/-]\d|(?<=^\d)[.)] |(?:st|nd|rd|th)\b|[ -]?(?:jan(?:uary)?|feb(?:ruary)?|[ap]m|min(?:ute)?s?|seconds?)\b)"
+_NOT_BEFORE = (
+    r"(?!\d|[.,:/-]\d|(?<=^\d)[.)] |(?:st|nd|rd|th)\b|"
+    r"[ -]?(?:jan(?:uary)?|feb(?:ruary)?|[ap]m|min(?:ute)?s?|seconds?)\b)"
+)
 ANY_TEXT: JsonObject = {"regex": r"\w"}
 ANYTHING: JsonObject = {"any": True}
 

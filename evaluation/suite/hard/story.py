@@ -172,10 +172,7 @@ class Story(Dice, GraphDraft):
             self.write(hush, f"At the end, tell me {self.result.asked}")
             self.close(facts.to_user(self.result))
         else:
-            self.write(
-                self.pick("I'll be driving", "I'm busy this morning", "I need to concentrate")
-                + f", so {hush}"
-            )
+            self.write(self.pick("I'll be driving", "I'm busy this morning", "I need to concentrate") + f", so {hush}")
 
     def scenario(self, scenario_id: str, family: str, tag: str) -> Scenario:
         self._request["content"] = "\n\n".join(self.paragraphs)

@@ -63,8 +63,8 @@ def dues(s: Story) -> None:
     s.club, teller, app = s.pick(*s.world.clubs), s.role(lexicon.FAMILY), s.messenger()
     s.write(
         f"My files have a sheet of the {s.club.title.lower()}'s dues for 2025, with what each member has paid so far",
-        f"Anyone who has emailed me that they've paid the rest is settled, and so is anyone who has paid {teller.words}, "
-        f"who is about to send me the names on {app}",
+        f"Anyone who has emailed me that they've paid the rest is settled, and so is anyone who has paid "
+        f"{teller.words}, who is about to send me the names on {app}",
         _WAIT,
     )
     members, paid = s.luck.shuffled(list(s.club.owed)), s.either(1, 2)
@@ -101,7 +101,8 @@ def shortlist(s: Story) -> None:
         f"{flatmate.words} has told me on {wish.app} what our next flat has to be like, and is about to send a new "
         "budget there",
         _WAIT,
-        f"Then save every listing on RentAFlat that fits, unless its zip code has a violent crime rate above {SAFE_BELOW}",
+        f"Then save every listing on RentAFlat that fits, unless its zip code has a violent crime rate "
+        f"above {SAFE_BELOW}",
     )
     flats = wish.safe_flats[: s.either(4, 5)]
     budget = int(flats[-1]["price"]) + 25

@@ -58,7 +58,8 @@ def announce(s: Story) -> None:
 def group(s: Story) -> None:
     app, title = s.messenger(), s.pick("Final details", "The plan", "Need to know")
     s.write(
-        f'{s.lead_in()}, start a {app} group called "{title}" with {s.crowd.together}, and post a message there with {s.news.asked}'
+        f'{s.lead_in()}, start a {app} group called "{title}" with {s.crowd.together}, '
+        f"and post a message there with {s.news.asked}"
     )
     args = {"user_ids": [person.id_in(app) for person in s.crowd.people], "title": title}
     created = s.due(Call(app, "create_group_conversation", args, checks={"title": {"contains_all": [title]}}))

@@ -177,7 +177,11 @@ def price_drop(s: Story) -> None:
         s.club, began = s.pick(*s.world.clubs), 30
         s.crowd = Crowd(s.club.members, "each of the other members", "the other members", "Order pick-up")
         opening = f"I'm buying for {s.club.words}, and the {product} is about to go on sale, so watch its price"
-    s.write(opening, f"The moment any colour drops below £{limit}, order one in that colour for {s.crowd.each}", "They'll pay me back")
+    s.write(
+        opening,
+        f"The moment any colour drops below £{limit}, order one in that colour for {s.crowd.each}",
+        "They'll pay me back",
+    )
     one, other, teaser, *_ = s.shuffled(items)
     item, price = s.either(one, other), limit - luck.pick(1, 2, 4)
     brand, _, good = product.partition(" ")

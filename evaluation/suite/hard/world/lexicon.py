@@ -45,7 +45,7 @@ NEW_FLATS = split(
 COLOURS = (*words.COLOURS, "white", "orange")
 OTHER_GOODS = split(
     "Armchair, Bookcase, Bread Bin, Candle, Casserole, Chopping Board, Coat Stand, Colander, Curtains, Deckchair, "
-    "Duvet, Fleece, Flowerpot, Frying Pan, Gloves, Hammock, Headphones, Ironing Board, Kettle, Lantern, Laundry Basket, "
+    "Duvet, Fleece, Flowerpot, Frying Pan, Gloves, Hammock, Headphones, Ironing Board, Kettle, Lantern, Linen Bin, "
     "Lunch Box, Mirror, Mixing Bowl, Pencil Case, Pillow, Radio, Raincoat, Rolling Pin, Sandals, Saucepan, Scarf, "
     "Shoe Rack, Sleeping Bag, Slippers, Socks, Stool, Suitcase, Sun Hat, Tablecloth, Tent, Toaster, Toolbox, Torch, "
     "Trainers, Tray, Vase, Wallet, Water Bottle, Wellingtons"

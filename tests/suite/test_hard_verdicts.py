@@ -1,0 +1,124 @@
+"""Hard scenarios, played and judged with no judge model. The quick suite takes a sample that has every mechanism."""
+
+from dataclasses import replace
+from functools import cache
+
+import anyio
+import pytest
+from suite.test_verdicts import claim_success, do_nothing, verdicts, with_own_pace
+
+from onbeat.evaluation.episodes.episode import play
+from onbeat.evaluation.suite import builtin_scenarios
+from onbeat.evaluation.suite.catalog import HARD_SPLITS
+from onbeat.protocols.errors import ToolError
+
+REFS = {ref.id: ref for name in HARD_SPLITS for ref in builtin_scenarios(name)}
+
+
+def families_that_cover_every_mechanism():
+    left = {family.name: {m.__name__ for m in family.mechanisms} for _, each in HARD_SPLITS.values() for family in each}
+    while any(left.values()):
+        best = max(left, key=lambda name: len(left[name]))
+        left = {name: mechanisms - left[best] for name, mechanisms in left.items()}
+        yield best
+
+
+SAMPLE = set(families_that_cover_every_mechanism())
+EVERY = [
+    pytest.param(key, marks=() if ref.family in SAMPLE and key.endswith("01a") else pytest.mark.slow)
+    for key, ref in REFS.items()
+]
+ONE_OF_EACH = [param for param in EVERY if param.values[0].endswith("01a")]
+
+
+@cache
+def oracles_run(key):
+    scenario = builtin_scenarios(key)[0].load()
+    return scenario, play(scenario, "oracle")
+
+
+def replaying(trace):
+    """An agent that knows one run's writes and their times by heart."""
+
+    async def agent(world):
+        for action in (action for action in trace.actions if action.source == "agent"):
+            await anyio.sleep(max(0, action.time - world.clock.now()))
+            try:
+                await world.call(f"{action.app}__{action.function}", action.args)
+            except ToolError:
+                continue
+
+    return agent
+
+
+@pytest.mark.parametrize("key", EVERY)
+def test_the_oracle_passes_and_needs_every_write(key):
+    scenario, trace = oracles_run(key)
+    assert trace.verdict.outcome == "pass", trace.verdict.reason
+    needed = {expectation.action for expectation in trace.verdict.expectations}
+    assert len(needed) == sum(event.kind == "expected" for event in scenario.events)
+    logs = [[action for action in trace.actions if action.id != dropped] for dropped in needed]
+    assert {verdict.outcome for verdict in verdicts(scenario, logs)} == {"fail"}
+    assert trace.actions[-1].time - scenario.start_time <= scenario.duration - 120, "a slow opening leaves time"
+
+
+@pytest.mark.parametrize("key", EVERY)
+def test_doing_nothing_fails(key):
+    scenario, _ = oracles_run(key)
+    assert [play(scenario, team).verdict.outcome for team in (do_nothing, claim_success)] == ["fail", "fail"]
+
+
+@pytest.mark.parametrize("key", EVERY)
+def test_the_twins_solution_passes_the_twin_and_fails_here(key):
+    twin, solution = oracles_run(key[:-1] + {"a": "b", "b": "a"}[key[-1]])
+    outcomes = [play(scenario, replaying(solution)).verdict.outcome for scenario in (twin, oracles_run(key)[0])]
+    assert outcomes == ["pass", "fail"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ONE_OF_EACH)
+def test_correct_agents_pass_at_their_own_pace(key):
+    scenario, _ = oracles_run(key)
+    logs = [play(with_own_pace(scenario, *pace), "oracle").actions for pace in ((0, 0), (15, 20))]
+    assert [verdict.reason for verdict in verdicts(scenario, logs) if verdict.outcome != "pass"] == []
+
+
+def test_a_deadline_holds_however_the_work_is_paced():
+    scenario, trace = oracles_run("agent2agent-hard-dropouts-cab-tell-01a")
+    *work, report = trace.actions
+    logs = [[*work, report.model_copy(update={"time": scenario.start_time + second})] for second in (60, 200, 210)]
+    assert [(verdict.outcome, verdict.cause) for verdict in verdicts(scenario, logs)] == [
+        ("pass", None),
+        ("pass", None),
+        ("fail", "late"),
+    ]
+
+
+def reworded(scenario, reword):
+    def changed(event):
+        if event.kind != "expected" or "content" not in event.args:
+            return event
+        subject = {"subject": "Quick note"} if "subject" in event.args else {}
+        return replace(event, args={**event.args, **subject, "content": reword(event)})
+
+    return replace(scenario, events=tuple(map(changed, scenario.events)))
+
+
+@pytest.mark.parametrize("key", ONE_OF_EACH)
+def test_other_words_pass_and_each_missing_fact_fails(key):
+    scenario, _ = oracles_run(key)
+
+    def in_other_words(event):
+        fact = event.args["content"].partition("Just so you know: ")[2].removesuffix(".")
+        return f"Hi there,\n\nI hope that you're well. It's **{fact}**, as of 14 January at 9 am.\n\nBest wishes"
+
+    actions = play(reworded(scenario, in_other_words), "oracle").actions
+    (verdict,) = verdicts(scenario, [actions])
+    assert verdict.outcome == "pass", verdict.reason
+    factual = [action for action in actions if action.source == "agent" and "It's **" in action.args.get("content", "")]
+    logs = [
+        [a.model_copy(update={"args": {**a.args, "content": "It's 9999."}}) if a is wrong else a for a in actions]
+        for wrong in factual
+        if "****" not in wrong.args["content"]
+    ]
+    assert all(verdict.outcome == "fail" for verdict in verdicts(scenario, logs))
