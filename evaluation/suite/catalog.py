@@ -206,5 +206,4 @@ def _generate_hard(split: str, name: str, number: int, twin: int, seed: str) -> 
     """It takes the family's name, since a composition can't be pickled."""
     tag, families = HARD_SPLITS[split]
     (family,) = (family for family in families if family.name == name)
-    pair = _numbered(split, name, number)
-    return compose(family, pair + seed, twin, seed, pair + TWINS[twin] + seed, tag)
+    return compose(family, _numbered(split, name, number), number, twin, seed, tag)

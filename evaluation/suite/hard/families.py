@@ -136,11 +136,12 @@ AGENT2AGENT = (
 )
 
 
-def compose(family: Composition, pair: str, twin: int, seed: str, scenario_id: str, tag: str) -> Scenario:
-    """One of the twins that `pair` names. `seed` picks the universes."""
-    story = Story(universe(seed, Random(f"{pair}/universe").randrange(UNIVERSES)), pair, twin)
+def compose(family: Composition, pair: str, number: int, twin: int, seed: str, tag: str) -> Scenario:
+    """One twin of a family's `number`th pair, whose id without a letter is `pair`. `seed` also picks the universes."""
+    world = universe(seed, (Random(family.name).randrange(UNIVERSES) + number) % UNIVERSES)
+    story = Story(world, pair + seed, twin)
     for mechanism in family.mechanisms:
         mechanism(story)
     # A minute for each mechanism, which keeps a deadline within the span of Gaia2's windows.
     story.end(60 * len(family.mechanisms) if family.has_deadline else None)
-    return story.scenario(scenario_id, family.name, tag)
+    return story.scenario(pair + TWINS[twin] + seed, family.name, tag)
