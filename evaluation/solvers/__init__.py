@@ -2,7 +2,7 @@
 
 from ...environment.scenarios.scenario import Scenario
 from ..plans import Solver, play
-from . import across_apps, surprises, time_reactions, time_schedules, time_silent, untimed
+from . import across_apps, hard, surprises, time_reactions, time_schedules, time_silent, untimed
 
 __all__ = ["play", "solver_for"]
 _MODULES = (time_reactions, time_schedules, time_silent, across_apps, untimed, surprises)
@@ -12,4 +12,5 @@ def solver_for(scenario: Scenario) -> Solver | None:
     """None for a scenario from outside the built-in suite."""
     if not (scenario.source.startswith("builtin:") and scenario.family):
         return None
-    return next((found for module in _MODULES if (found := getattr(module, scenario.family, None))), None)
+    basic = (found for module in _MODULES if (found := getattr(module, scenario.family, None)))
+    return next(basic, None) or hard.solver_for(scenario.family)

@@ -7,6 +7,7 @@ import anyio
 import pytest
 from suite.test_verdicts import claim_success, do_nothing, verdicts, with_own_pace
 
+from onbeat.evaluation import solvers
 from onbeat.evaluation.episodes.episode import play
 from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.evaluation.suite.catalog import HARD_SPLITS
@@ -60,6 +61,28 @@ def test_the_oracle_passes_and_needs_every_write(key):
     logs = [[action for action in trace.actions if action.id != dropped] for dropped in needed]
     assert {verdict.outcome for verdict in verdicts(scenario, logs)} == {"fail"}
     assert trace.actions[-1].time - scenario.start_time <= scenario.duration - 120, "a slow opening leaves time"
+
+
+def check_solver(scenario):
+    trace = play(scenario, solvers.play(solvers.solver_for(scenario)))
+    assert trace.verdict.outcome == "pass", (scenario.id, trace.verdict.reason)
+    # Far closer than the verifier asks, so the words state each time. A poll takes up to 5 s, and "at once" is 2 s.
+    for write in trace.verdict.expectations:
+        assert write.opens is None or -2.5 <= write.time - (write.opens + 10) <= 5, (scenario.id, write)
+    if scenario.id.startswith("agent2agent"):
+        assert len({action.app for action in trace.actions if action.source == "agent"} - {"AgentUserInterface"}) >= 3
+
+
+@pytest.mark.parametrize("key", EVERY)
+def test_the_solver_passes_from_the_words_alone(key):
+    check_solver(builtin_scenarios(key)[0].load())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("split", HARD_SPLITS)
+def test_the_solver_passes_on_a_fresh_seed(split):
+    for ref in builtin_scenarios(f"{split}@fresh")[:40]:
+        check_solver(ref.load())
 
 
 @pytest.mark.parametrize("key", EVERY)

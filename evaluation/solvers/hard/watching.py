@@ -88,7 +88,7 @@ def new_flats(r: Reading) -> None:
 def rent_rises(r: Reading) -> None:
     plan, limit = r.plan, amount_in(r.paragraph)
     r.when = plan.start + r.span()
-    rents = reads.saved_flats().map(lambda flats: {flat["apartment_id"]: flat["price"] for flat in flats})
+    rents = reads.saved_flats(plan.start).map(lambda flats: {flat["apartment_id"]: flat["price"] for flat in flats})
     flats = reads.saved_flats(r.when)
     going = flats.where(lambda flat, rents: flat["price"] - rents[flat["apartment_id"]] > limit, rents)
     with plan.for_each(going) as flat:
