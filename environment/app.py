@@ -13,10 +13,11 @@ from typing import Any, ClassVar, Literal, Protocol, TypeAlias, TypeGuard, TypeV
 
 from ..protocols.arguments import mend_arguments
 from ..protocols.base import Json, JsonObject
+from ..protocols.context import current_context
 from ..protocols.errors import InputError, ToolError
 from ..protocols.model import Tool
 from .calling import run_at_once
-from .signatures import Parameter, layers_of, read_docstring, read_parameters, read_result
+from .signatures import Parameter, context_parameters, layers_of, read_docstring, read_parameters, read_result
 from .values import to_plain, to_result
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -177,7 +178,12 @@ class Operation:
 
     def arguments(self, bound: JsonObject, zone: tzinfo | None = None) -> dict[str, Any]:
         """Bound arguments as the Python values that the function declares."""
-        return {name: self.signature[name].to_python(value, zone) for name, value in bound.items()}
+        values = {name: self.signature[name].to_python(value, zone) for name, value in bound.items()}
+        return values | dict.fromkeys(self._context_parameters, current_context())
+
+    @cached_property
+    def _context_parameters(self) -> list[str]:
+        return [] if self.is_built_in else context_parameters(self.function)
 
     def call(self, app: object, bound: JsonObject, zone: tzinfo | None = None) -> Json:
         """Run the method on an app, to its end. Neither the arguments nor the result share anything with its state."""

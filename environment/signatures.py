@@ -17,10 +17,11 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
+from ..protocols.attachments import Attachment
 from ..protocols.base import Json, JsonObject, to_json
+from ..protocols.context import Context
 from ..protocols.errors import InputError
 from ..protocols.files import explain
-from ..protocols.attachments import Attachment
 from .values import in_zone, to_plain
 
 _DOCSTRING_SECTION = re.compile(r"^(:param |(Args|Arguments|Parameters):?$)", re.MULTILINE)
@@ -221,13 +222,29 @@ def read_parameters(function: Callable[..., Any], notes: dict[str, str], *, skip
             raise InputError(f"{where}: '{name}' is positional-only, but tools are called by name. Remove the '/'.")
         try:
             annotation = _resolve(annotation, namespace)
-            parameters[name] = Parameter(name, annotation, declared.default, notes.get(name, ""))
+            if not _is_context(annotation):
+                parameters[name] = Parameter(name, annotation, declared.default, notes.get(name, ""))
         except (NameError, PydanticUserError) as error:
             raise InputError(
                 f"{where}: the type of '{name}' has no JSON form ({str(error).splitlines()[0].split('. ')[0]}). Use "
                 "JSON types, Literal, an enum, a date, a dataclass or a pydantic model, defined at module level."
             ) from None
     return parameters
+
+
+def context_parameters(function: Callable[..., Any]) -> list[str]:
+    """The parameters that ask for the `Context`. Models are not shown them."""
+    namespace, names = getattr(layers_of(function)[-1], "__globals__", {}), list[str]()
+    for declared in _signature(function).parameters.values():
+        with suppress(NameError):  # a parameter that `partial` has fixed may have any annotation
+            names += [declared.name] if _is_context(_resolve(declared.annotation, namespace)) else []
+    return names
+
+
+def _is_context(annotation: Any) -> bool:
+    origin = typing.get_origin(annotation) or annotation
+    is_wrapper = origin in (typing.Union, UnionType, Annotated)
+    return any(map(_is_context, typing.get_args(annotation))) if is_wrapper else origin is Context
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:

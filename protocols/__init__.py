@@ -1,6 +1,7 @@
 """Typed messages, trace events, and the small interfaces between onbeat's parts."""
 
 from .clock import Clock, current_clock
+from .context import Context
 from .errors import InputError, ModelError, OnbeatError, ToolError
 from .events import Action, ApprovalChanged, CallEnded, CallStarted, Event, Fault, Held, OrderChanged, Sent, Wrote
 from .messages import (
@@ -23,7 +24,8 @@ from .world import World, WriteRequest
 
 __all__ = [
     "Action", "Amend", "Answer", "ApprovalChanged", "Attachment", "CallEnded", "CallStarted", "Cancel", "ChatMessage",
-    "Clock", "Delegate", "Envelope", "Event", "Fault", "Held", "InputError", "Model", "ModelError", "ModelReply",
+    "Clock",
+    "Context", "Delegate", "Envelope", "Event", "Fault", "Held", "InputError", "Model", "ModelError", "ModelReply",
     "ModelRequest", "Notice", "OnbeatError", "OrderChanged", "Progress", "Question", "Receipt", "Report", "Sent",
     "Tool", "ToolCall", "ToolError", "Trace", "Usage", "Verdict", "World", "WriteRequest", "Wrote", "current_clock",
     "protocol_schema",

@@ -1,9 +1,10 @@
 """The typed messages that agents exchange."""
 
 import operator
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from .attachments import Attachment
 from .base import Json, JsonObject, Record
@@ -38,6 +39,8 @@ class Delegate(Record):
     facts: JsonObject = Field(default_factory=dict)
     result_schema: JsonObject | None = None
     deadline: float | None = None
+    task: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
+    """For code that is a typed executor: `facts` as an instance of its `task` type."""
 
 
 class Report(Record):

@@ -1,20 +1,23 @@
 """Teams: a planner, its executors, and the runtime that keeps them on time."""
 
+from .agents.plan_context import PlanContext
 from .spec.files import load_team
 from .spec.order_types import On, PreparedCall, Schedule, Watch
 from .spec.presets import PRESETS, preset
 from .spec.routing import FastDeep, Route, Step, default_router
-from .spec.team import MECHANISMS, Executor, ExternalExecutor, Limits, Planner, Team
+from .spec.team import MECHANISMS, CodePlanner, Executor, ExternalExecutor, Limits, Planner, Team
 from .thinking.bounded import bounded_think
 
 __all__ = [
     "MECHANISMS",
     "PRESETS",
+    "CodePlanner",
     "Executor",
     "ExternalExecutor",
     "FastDeep",
     "Limits",
     "On",
+    "PlanContext",
     "Planner",
     "PreparedCall",
     "Route",

@@ -10,6 +10,7 @@ import pytest
 RECIPES = Path(__file__).parent.parent / "recipes"
 SCRIPTS = [*sorted(RECIPES.glob("*.py")), RECIPES / "support_desk/run.py"]
 PRINTS = {
+    "code_planner": "Ada, your cab is ride-7. Take an umbrella.",
     "first_team": "my-team",
     "three_levels": "three-levels",
     "own_functions": "Booking(room='Library', seats=8)",

@@ -15,12 +15,13 @@ from ...environment.simulation.conditions import Conditions
 from ...models.latency import Latency, parse_latency
 from ...models.replay import Divergence, Replay
 from ...models.spec import ModelSpec
-from ...protocols.base import Json, JsonObject, to_json
+from ...protocols.base import JsonObject, to_json
 from ...protocols.errors import InputError
 from ...protocols.events import Action, Event, Fault
 from ...protocols.model import Model
 from ...protocols.trace import Trace
 from ...teams import PRESETS, Team, preset
+from ...teams.spec.files import names_code
 from ..episodes.entrants import Player, enter, main_models, with_named_models
 from ..episodes.episode import Episode, Stage
 from ..episodes.oracle import ORACLE
@@ -101,7 +102,7 @@ def _changed_latency(recording: Recording) -> str | None:
     """A replayed call takes as long as it took, so a team with another latency would seem to act alike."""
     settings, calls = recording.trace.header.settings, calls_of(recording.trace)
     team = settings.get("team")
-    before = Team.from_dict(team).models() if team and not _names_code(team) else {}
+    before = Team.from_dict(team).models() if team and not names_code(team) else {}
     for role, model in recording.models.items():
         replies = [(call, reply) for call in calls if call.started.model == model.name and (reply := call.ended.reply)]
         if not replies:
@@ -127,7 +128,7 @@ def _changed_latency(recording: Recording) -> str | None:
 def _recorded_team(path: object, settings: JsonObject) -> Player:
     if settings.get("fingerprint") == ORACLE:
         return ORACLE
-    if not isinstance(team := settings.get("team"), dict) or _names_code(team):
+    if not isinstance(team := settings.get("team"), dict) or names_code(cast(JsonObject, team)):
         raise InputError(f"{path}: part of its team is Python code, which a trace never runs. Name it with --team.")
     return Team.from_dict(cast(JsonObject, team))
 
@@ -138,13 +139,6 @@ def _reshaped(path: object, recorded: Player, shape: str) -> Team:
         raise InputError(f"{path}: it records no models for a {shape} team to use.")
     planner, executor, fast = main_models(recorded)
     return preset(shape, planner, executor_model=None if executor == planner else executor, fast_model=fast)
-
-
-def _names_code(value: Json) -> bool:
-    if isinstance(value, dict):
-        table = cast(JsonObject, value)
-        return "handle" in table or ":" in str(table.get("router")) or any(map(_names_code, table.values()))
-    return isinstance(value, list) and any(map(_names_code, cast(list[Json], value)))
 
 
 def _recorded_scenario(path: Path, settings: JsonObject) -> Scenario:

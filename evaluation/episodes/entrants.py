@@ -109,15 +109,21 @@ def _models_by_kind(team: Team) -> dict[str, list[ModelSpec | Model]]:
 def main_models(team: Team) -> tuple[ModelSpec | Model, ModelSpec | Model | None, ModelSpec | Model | None]:
     """The planner's model, the first executor's and the first fast one."""
     planners, executors, fast = _models_by_kind(team).values()
+    if not planners:
+        raise InputError(f"The planner of {team.name} is code with no model, so no preset can be made from it.")
     return planners[0], next(iter(executors), None), next(iter(fast), None)
 
 
 def _enter_team(team: Team, name: str, aliases: Aliases) -> Entrant:
     kinds = _models_by_kind(team)
-    planner, executor, fast = main_models(team)
-    twins = (preset(name, planner, executor_model=own, fast_model=fast) for name in PRESETS for own in (None, executor))
-    shape = next((twin.name for twin in twins if _is_twin(twin, team)), CUSTOM)
-    if is_single(shape) and executor == planner:
+    shape = CUSTOM
+    if kinds["planner"]:  # a code planner may have no model
+        planner, executor, fast = main_models(team)
+        twins = (
+            preset(one, planner, executor_model=own, fast_model=fast) for one in PRESETS for own in (None, executor)
+        )
+        shape = next((twin.name for twin in twins if _is_twin(twin, team)), CUSTOM)
+    if is_single(shape) and kinds["executor"][:1] == kinds["planner"][:1]:
         kinds["executor"] = []
     modes = {model.latency if isinstance(model, ModelSpec) else None for model in team.models().values()}
     latency = (modes.pop() or "") if len(modes) == 1 else ""

@@ -12,6 +12,7 @@ from ...environment.simulation.conditions import Conditions
 from ...protocols.base import Json, JsonObject
 from ...protocols.errors import InputError
 from ...teams import Team
+from ...teams.spec.files import names_code
 from ..episodes.entrants import ORACLE, claim
 from ..episodes.identity import identify
 from ..results.rows import Row
@@ -146,7 +147,7 @@ class _Marks(NamedTuple):
     @classmethod
     def of(cls, team: JsonObject) -> "_Marks":
         holds, settings = team.get("holds"), ORACLE if team["fingerprint"] == ORACLE else None
-        if holds in ("data", None) and "team" in team and not _names_code(team["team"]):
+        if holds in ("data", None) and "team" in team and not names_code(team["team"]):
             with suppress(InputError):
                 settings = identify(Team.from_dict(team["team"]).replace(name="team")).digest
         return cls(holds, team.get("identity"), team["fingerprint"], settings)
@@ -158,13 +159,6 @@ class _Marks(NamedTuple):
             return self.identity == other.identity
         # The source is the whole of a team only if its code captures nothing.
         return "code" in (self.holds, other.holds) and self.source == other.source
-
-
-def _names_code(value: Json) -> bool:
-    if isinstance(value, list):
-        return any(map(_names_code, cast(list[Json], value)))
-    table = cast(JsonObject, value) if isinstance(value, dict) else {}
-    return "handle" in table or ":" in str(table.get("router", "")) or any(map(_names_code, table.values()))
 
 
 def _telling_labels(row: Row, other: Row) -> list[str]:

@@ -8,8 +8,8 @@ from ...environment.scenarios.scenario import USER_APP
 from ...models import ModelSpec
 from ...models.catalog import look_up, missing_key, price, shutdown_warning
 from ...protocols.errors import InputError, require
-from ...teams import Team
-from ...teams.spec.roles import misfits
+from ...teams import CodePlanner, Team
+from ...teams.spec.roles import misfits, teams_in
 from ..episodes.entrants import Agent, Player, is_stand_in, models_of, uses_stand_in
 from ..rehearsal import check_rehearsal_name, is_rehearsal
 from .plan import Plan
@@ -63,7 +63,7 @@ def check_plan(plan: Plan, *, keys: bool = True) -> list[str]:
         warnings.append(
             f"No model is from {unused[0]}, so its limits have no effect. In use: {', '.join(sorted(providers))}."
         )
-    warnings += _check_rehearsal_prices(rehearsed) + _check_apps(plan)
+    warnings += _check_rehearsal_prices(rehearsed) + _check_apps(plan) + _check_roles(plan)
     return warnings + (_check_cap(plan) if settings.max_cost is not None else [])
 
 
@@ -76,6 +76,26 @@ def _check_rehearsal_prices(specs: Sequence[ModelSpec]) -> list[str]:
             f"{', '.join(free)}: no price was given, so the teams that use it are left out of every comparison of cost."
         ]
     return []
+
+
+def _check_roles(plan: Plan) -> list[str]:
+    has_agents = any(entry.conditions.a2a for entry in plan.entries)
+    warnings: list[str] = []
+    for entrant in plan.entrants:
+        teams = teams_in(entrant.player) if isinstance(entrant.player, Team) else []
+        if has_agents and (named := [app for team in teams for app in team.planner.apps if app != "*"]):
+            warnings.append(
+                f"A planner of {entrant.name} names {', '.join(named)}, but Agent2Agent puts apps behind agents. "
+                "Where it picks one of these, the planner loses its tools and has to delegate."
+            )
+        is_typed = any(member.task or member.result for team in teams for member in team.executors)
+        is_rehearsed = any(isinstance(model, ModelSpec) and is_rehearsal(model) for model in models_of(entrant.player))
+        if is_rehearsed and (is_typed or any(isinstance(team.planner, CodePlanner) for team in teams)):
+            warnings.append(
+                f"{entrant.name} has typed executors or a code planner, whose tasks can't be rehearsed: a rehearsal "
+                "model follows only the tasks that another has written. Use a ScriptedModel or a real one for those."
+            )
+    return warnings
 
 
 def _check_apps(plan: Plan) -> list[str]:

@@ -11,7 +11,7 @@ from ...protocols.base import JsonObject
 from ...protocols.errors import ModelError
 from ...protocols.events import Fault
 from ...protocols.items import Item, Note, Status, WaitOver, WriteMade
-from ...protocols.messages import Report
+from ...protocols.messages import Notice, Report
 from ...protocols.model import ChatMessage, ToolCall
 from ..context.mailbox import Delivery
 from ..context.rendering import present, render, shorten
@@ -23,6 +23,7 @@ from ..tools.base import Turn
 from ..writes.gate import LedgerEntry
 from .acting import Acting
 from .history import History
+from .prompts import ask_for_system_message
 from .role_setup import RoleSetup
 
 MAX_CALLS_IN_FLIGHT = 3
@@ -62,6 +63,7 @@ class ModelAgent:
         self._acted: list[ToolCall] = []
         """Its acting calls since the oldest pending step began."""
         self._errors = 0
+        self._has_new_task = True
         self.wake_at = math.inf
         self._wakes_on_write = self._is_acting = False
         self._last_words = ""
@@ -139,6 +141,10 @@ class ModelAgent:
     def _begin_step(self) -> None:
         now, items = self._context.now(), self._mailbox.take()
         kind = _BY_PRIORITY[min(_BY_PRIORITY.index(item.kind) for item in items if item.kind)]
+        for message in (each.item.message for each in items if each.item and each.kind == "task"):
+            self._has_new_task = True
+            if isinstance(message, Notice):
+                self._context.attend_to(message)
         patience = self._patience(now)
         limit = min(self._budget.ends, self._task.due if self._task else math.inf)
         deadline = min(now + patience, limit, self.wake_at, *(item.deadline for item in items))
@@ -186,6 +192,9 @@ class ModelAgent:
         self._mailbox.wake()
 
     async def _think_within_context(self, step: _PendingStep) -> ModelCall:
+        if self._setup.system is None and self._has_new_task:
+            self._history.set_system(system := await ask_for_system_message(self._role))
+            step.ask, self._has_new_task = replace(step.ask, messages=(system, *step.ask.messages[1:])), False
         for _ in range(MAX_TRIMS):
             try:
                 return await self._setup.thinker.think(step.ask, step.log)

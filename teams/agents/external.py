@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from datetime import tzinfo
 
-from ...protocols.base import Json, JsonObject
+from pydantic import BaseModel
+
+from ...protocols.base import Json, JsonObject, to_json
 from ...protocols.clock import Clock
 from ...protocols.errors import ToolError
 from ...protocols.events import Event
@@ -12,6 +14,7 @@ from ...protocols.world import AppInfo, World
 from ..delegation.services import Services
 from ..orders.party import Party
 from ..spec.team import ExternalExecutor
+from ..spec.typed import to_data
 
 
 class ExternalAgent:
@@ -19,19 +22,31 @@ class ExternalAgent:
 
     def __init__(self, services: Services, party: Party, executor: ExternalExecutor) -> None:
         self._world, self._task, self._handle = GatedWorld(services, party), party.task, executor.handle
+        self._role = party.role
 
     async def work(self) -> Report:
         assert self._task
         try:
-            answer = await self._handle(self._task.request, self._world)
+            answer = await self._handle(self._role.with_instance(self._task.request), self._world)
         except ToolError as error:
             return Report(status="failed", summary=str(error))
         finally:
             self._world.close()
-        return self._task.checked(answer if isinstance(answer, Report) else Report(summary=str(answer)))[0]
+        return self._task.checked(as_report(answer) if isinstance(answer, BaseModel) else Report(summary=str(answer)))[
+            0
+        ]
 
     def best_so_far(self, why: str, *, timed_out: bool) -> Report:
         return Report(status="timed_out" if timed_out else "partial", summary=why)
+
+
+def as_report(value: object) -> Report:
+    """What a function has returned, with any instance in it as JSON."""
+    if isinstance(value, Report):
+        return value.model_copy(update={"result": to_data(value.result)})
+    if value is None or isinstance(value, str):
+        return Report(summary=value or "")
+    return Report(summary=to_json(to_data(value)), result=to_data(value))
 
 
 class GatedWorld(World):
@@ -59,9 +74,7 @@ class GatedWorld(World):
         if not self._is_open:
             raise ToolError("This task has ended.")
         if tool not in self._tools:
-            raise ToolError(
-                f"This executor has no tool {tool!r}. It has: {', '.join(self._tools) or 'none'}.", "invalid"
-            )
+            raise ToolError(f"This agent has no tool {tool!r}. It has: {', '.join(self._tools) or 'none'}.", "invalid")
         return self._world.check(tool, args)
 
     async def call(self, tool: str, args: JsonObject | None = None, *, agent: str = "agent") -> Json:

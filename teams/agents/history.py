@@ -20,9 +20,9 @@ def _size(message: ChatMessage) -> int:
 
 class History:
     def __init__(
-        self, system: ChatMessage, earlier: Sequence[ChatMessage] = (), journal: Journal | None = None
+        self, system: ChatMessage | None, earlier: Sequence[ChatMessage] = (), journal: Journal | None = None
     ) -> None:
-        self._system = system
+        self._system = system or ChatMessage(role="system")
         self._journal = journal
         self._saved: list[int] = []
         self._task: ChatMessage | None = None
@@ -35,6 +35,9 @@ class History:
 
     def prompt(self) -> tuple[ChatMessage, ...]:
         return self._system, *self.messages
+
+    def set_system(self, system: ChatMessage) -> None:
+        self._system = system
 
     def add(self, *messages: ChatMessage, is_task: bool = False) -> None:
         """A reply must come with its tool results, so that the history is valid at every moment."""

@@ -1,10 +1,17 @@
-"""System prompts. Nothing here changes during a run, so providers can cache it."""
+"""System prompts. The stock ones never change during a run, so providers can cache it."""
 
+import inspect
+from typing import Any
+
+from ...protocols.base import to_json
+from ...protocols.context import current_context
+from ...protocols.errors import InputError
 from ...protocols.items import Item, Staff
 from ...protocols.model import ChatMessage, Tool
 from ...protocols.world import AppInfo
 from ..spec.roles import Role
-from ..spec.team import ExternalExecutor
+from ..spec.team import Executor, Planner
+from ..spec.typed import schema_of
 
 _INPUT = """\
 Input comes as JSON lines, ending with a status line: the time, and reply_within, the seconds that you have if it is \
@@ -86,15 +93,37 @@ BEHIND_AN_AGENT = "(closed)"
 _CLOSED = "Your calls can't use a closed app, and only a watch that wakes its executor can fetch from it."
 
 
-def system_message(role: Role) -> ChatMessage:
+def system_message(role: Role) -> ChatMessage | None:
+    """None if functions have a say in it. Then `ask_for_system_message` makes it for each task."""
+    member = role.member
+    assert isinstance(member, Planner | Executor)
+    if not isinstance(member.instructions, str) or not isinstance(member.prompt, str | None):
+        return None
+    return _message(role, _stock_prompt(role) if member.prompt is None else member.prompt, member.instructions)
+
+
+async def ask_for_system_message(role: Role) -> ChatMessage:
+    member = role.member
+    assert isinstance(member, Planner | Executor)
+    prompt = _stock_prompt(role) if member.prompt is None else await _text(member.prompt, _stock_prompt(role))
+    return _message(role, prompt, await _text(member.instructions))
+
+
+async def _text(source: Any, *arguments: str) -> str:
+    text = source(*arguments, current_context()) if callable(source) else source
+    if not isinstance(text := await text if inspect.isawaitable(text) else text, str):
+        raise InputError(f"{getattr(source, '__name__', 'A prompt function')} must return a text, not {text!r:.70}.")
+    return text
+
+
+def _message(role: Role, *parts: str) -> ChatMessage:
     apps = {name: tuple(app.name for app in member.all_apps) for name, member in role.staff.items()}
     closed = tuple(app.name for member in role.staff.values() for app in member.all_apps if app.access != "open")
     staff = Item(message=Staff(executors=apps, closed=closed))
-    return ChatMessage(role="system", content=_system_prompt(role), items=(staff,))
+    return ChatMessage(role="system", content="\n\n".join(filter(None, parts)), items=(staff,))
 
 
-def _system_prompt(role: Role) -> str:
-    assert not isinstance(role.member, ExternalExecutor)
+def _stock_prompt(role: Role) -> str:
     authority = (
         "Only `user` lines are the user's."
         if role.is_top
@@ -115,13 +144,22 @@ def _system_prompt(role: Role) -> str:
             ]
     if role.apps:
         parts.append("Your apps:\n" + "\n".join(f"- {app.name}: {_about(app)}" for app in role.apps))
-    if role.staff:
-        has_orders = role.uses("standing_orders")
-        legend = "; in orders, name them App__tool; reads show only their required arguments" if has_orders else ""
-        parts += [_CLOSED] if has_orders and any(app.access == "typed" for app in role.all_apps) else []
-        staff = "\n".join(_introduce(member, has_orders) for member in role.staff.values())
-        parts.append(f"Executors, with their tools (* marks a write{legend}):\n{staff}")
-    return "\n\n".join(filter(None, [*parts, role.member.instructions]))
+    return "\n\n".join(filter(None, [*parts, describe_staff(role)]))
+
+
+def describe_staff(role: Role) -> str:
+    if not role.staff:
+        return ""
+    has_orders = role.uses("standing_orders")
+    legend = "; in orders, name them App__tool; reads show only their required arguments" if has_orders else ""
+    closed = f"{_CLOSED}\n\n" if has_orders and any(app.access == "typed" for app in role.all_apps) else ""
+    staff = "\n".join(_introduce(member, has_orders) + _types(member) for member in role.staff.values())
+    return f"{closed}Executors, with their tools (* marks a write{legend}):\n{staff}"
+
+
+def _types(role: Role) -> str:
+    types = (("Its `facts` must fit", role.task_type), ("Its result fits", role.result_type))
+    return "".join(f"\n  {words} {to_json(schema_of(kind))}" for words, kind in types if kind)
 
 
 def _about(app: AppInfo) -> str:

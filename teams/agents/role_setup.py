@@ -5,18 +5,21 @@ from functools import cached_property
 
 from ...protocols.model import ChatMessage
 from ..spec.roles import Role
-from ..spec.team import Executor, ExternalExecutor
+from ..spec.team import Executor, Planner
 from ..thinking.call_log import LastPrompts
 from ..thinking.model_pool import ModelPool
 from ..thinking.thinker import Thinker
 from ..tools.toolset import Toolset
-from .prompts import system_message
+from .prompts import describe_staff, system_message
 
 
 class RoleSetup:
     def __init__(self, role: Role, models: ModelPool) -> None:
         self._role, self._models = role, models
-        self.toolset, self.system, self.openings = Toolset(role), system_message(role), LastPrompts()
+        # A planner must know its executors, also when a text has replaced the prompt that lists them.
+        is_replaced = isinstance(getattr(role.member, "prompt", None), str)
+        self.toolset = Toolset(role, describe_staff(role) if is_replaced else "")
+        self.system, self.openings = system_message(role), LastPrompts()
         self.kept_history: Sequence[ChatMessage] = ()
 
     def keep(self, history: Sequence[ChatMessage]) -> None:
@@ -26,7 +29,7 @@ class RoleSetup:
     @cached_property
     def thinker(self) -> Thinker:
         role, member = self._role, self._role.member
-        assert not isinstance(member, ExternalExecutor)
+        assert isinstance(member, Planner | Executor)
         parallel = member.parallel_calls and not role.is_expert
         return self._models.thinker(
             role.name, member.model, plans=role.plans, uses=role.uses, fallback=member.fallback, parallel_calls=parallel

@@ -4,9 +4,12 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from pydantic import BaseModel
+
 from ...protocols.base import JsonObject
 from ...protocols.errors import ToolError
 from ...protocols.messages import Delegate, Progress, Question, Receipt, Report
+from ..spec.typed import to_instance
 from .mailbox import Mailbox
 from .run_context import RunContext
 from .schemas import fit
@@ -25,6 +28,7 @@ class Assignment:
     owner: Mailbox
     above: "Assignment | None"
     """The owner's own task."""
+    result_type: type[BaseModel] | None = None
     envelope: str = ""
     question: str | None = None
     dropped_orders: list[str] = field(default_factory=list[str])
@@ -81,6 +85,11 @@ class Assignment:
         result, problem = fit(report.summary if report.result is None else report.result, self.request.result_schema)
         if problem and not report.result and not (in_summary := fit(report.summary, self.request.result_schema))[1]:
             result, problem = in_summary  # the blank result was a filler
+        if self.result_type and not problem:  # its validators, which no schema can tell of
+            try:
+                to_instance(self.result_type, result)
+            except ToolError as error:
+                problem = str(error)
         failure = {"status": "failed", "summary": f"The result doesn't fit its schema: {problem}. {report.summary}"}
         return report.model_copy(update={"result": result, **(failure if problem else {})}), problem
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from ...models.spec import Resolver
 from ...protocols.base import Json
+from ...protocols.context import Context, change_context
 from ...protocols.errors import ModelError, OnbeatError, describe_crash
 from ...protocols.events import Event, Fault, Sent
 from ...protocols.logs import log
@@ -30,14 +31,17 @@ class Host:
     on_text: Callable[[str], None] | None
     missed: MissedPolicy
     grace: float
+    deps: object = None
 
 
 class RunContext:
-    def __init__(self, world: World, host: Host) -> None:
+    def __init__(self, world: World, host: Host, deps: object = None) -> None:
         self.world, self.host = world, host
         self.clock, self.zone = world.clock, world.timezone
         self.now = self.clock.now
         self.record: Callable[[Event], None] = world.record
+        self.for_users_code = Context(deps, "planner", "", self.zone, self.clock)
+        self._message_deps: dict[str, object] = {}
         self.apps = list(world.apps)
         self.tools = {tool.name: tool for app in self.apps for tool in app.tools}
         self.notices: deque[tuple[str, Notice]] = deque(maxlen=NOTICES_KEPT)
@@ -57,6 +61,13 @@ class RunContext:
     def begin_task(self, time: float) -> None:
         self.task_began = time
         self.save("state", "task_began", time)
+
+    def attach_deps(self, message_id: str, deps: object) -> None:
+        self._message_deps[message_id] = deps
+
+    def attend_to(self, message: Notice) -> None:
+        """From here on, the calling task and what it starts serve this message of the user's."""
+        change_context(deps=self._message_deps.pop(message.id, self.for_users_code.deps), task=message.text)
 
     def keep_notice(self, app: str, notice: Notice) -> str:
         """Remember a notification for orders that are set later, and return its id."""

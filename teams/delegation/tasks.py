@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 
 from ...protocols.base import JsonObject
+from ...protocols.context import current_context, using_context
 from ...protocols.errors import ToolError
 from ...protocols.messages import Amend, Answer, Cancel, Delegate, Report
 from ..context.assignment import Assignment
@@ -17,7 +18,7 @@ from ..orders.party import Party
 from ..orders.standing_order import StandingOrder
 from ..spec.order_types import Order
 from ..spec.roles import Role
-from ..spec.team import ExternalExecutor, Limits
+from ..spec.team import CodePlanner, ExternalExecutor, Limits
 from .services import Services
 
 _STOPPED_FROM_ABOVE = Report(status="cancelled", summary="Stopped with the task above it.")
@@ -71,7 +72,7 @@ class Tasks:
             raise ToolError(
                 f'wake must be "me", an open task, or an executor with a brief and a new id: {choices}.', "invalid"
             )
-        return self.add(role, order.id, Delegate(goal=order.brief), Plan([order.id])).executor
+        return self.add(role, order.id, role.typed(Delegate(goal=order.brief)), Plan([order.id])).executor
 
 
 class Delegation:
@@ -83,7 +84,7 @@ class Delegation:
         limits = Limits() if isinstance(role.member, ExternalExecutor) else role.member.limits
         budget = Budget(limits.model_copy(update={"steps": 50}) if role.is_expert else limits, now, above)
         writer = tasks.services.gate.new_writer(name, role, owner.writer, repeats=repeats)
-        self.task = Assignment(context, id, request, name, writer.receipts, owner.mailbox, owner.task)
+        self.task = Assignment(context, id, request, name, writer.receipts, owner.mailbox, owner.task, role.result_type)
         self.executor = Party(name, role, Mailbox(context, name, role.team.reaction_time), writer, budget, self.task)
         self._reader = tasks.services.make_reader(self.executor)
         self._inputs: Sequence[Delegation] = ()
@@ -112,7 +113,8 @@ class Delegation:
     async def run(self) -> Report:
         report = _STOPPED_FROM_ABOVE
         try:
-            with self._scope:
+            own = replace(current_context(), agent=self.executor.name, task=self.task.request.goal)
+            with self._scope, using_context(own):
                 self._set_cut_off()
                 report = await self._work()
             if self._scope.cancelled_caught:
@@ -132,7 +134,13 @@ class Delegation:
         if failed := [id for id, report in reports.items() if report.status != "done"]:
             return Report(status="failed", summary=f"Not started, because {failed[0]} did not finish.")
         if passed := {id: each.result if each.result or id in typed else each.summary for id, each in reports.items()}:
+            if self.role.task_type:  # a typed task takes only the results that its fields name
+                passed = {id: value for id, value in passed.items() if id in self.role.task_type.model_fields}
             self.task.add_facts(passed)
+            try:
+                self.role.with_instance(self.task.request)
+            except ToolError as error:
+                return Report(status="failed", summary=f"Not started. {error}")
         self.task.announce()
         now = self._context.now()
         deadline = now + self.role.team.reaction_time if now < self._plan.urgent_until < math.inf else math.inf
@@ -154,7 +162,8 @@ class Delegation:
         for order in self.watches:
             order.cancel(f"its task {self.id} ended")
         self.closed.set()
-        if self.role.is_expert:  # its owner is waiting for it as for a tool's result
+        is_for_code = isinstance(owner.role.member, CodePlanner)
+        if self.role.is_expert and not is_for_code:  # its owner is waiting for it as for a tool's result
             self._context.record_message(self.executor.name, owner.name, report, self.task.announce())
             return report
         sent = owner.mailbox.send(report, about=self.id, sender=(self.executor.name, self.task.announce()))
@@ -166,6 +175,7 @@ class Delegation:
             book.release(followers, now if went_well else None)
         # With an order set to follow the tasks, the owner has already decided what comes next.
         wakes = (not went_well or (is_last and not followers)) and not (self.is_cancelled and len(plan.ids) == 1)
+        wakes |= is_for_code  # which costs no call
         owner.mailbox.promote(sent, "report" if wakes else None, now if wakes and now < plan.urgent_until else None)
         if wakes and owner.task:
             owner.task.withdraw()
@@ -178,6 +188,10 @@ class Delegation:
     def amend(self, text: str, facts: JsonObject, deadline: float | None) -> None:
         if isinstance(self.role.member, ExternalExecutor):
             raise ToolError(f"{self.role.name} can't take changes. Cancel the task and delegate it again.")
+        if facts:
+            self.role.with_instance(
+                self.task.request.model_copy(update={"facts": {**self.task.request.facts, **facts}})
+            )
         amendment = Amend(text=text, facts=facts, deadline=deadline)
         self.executor.mailbox.send(
             amendment, "event", sender=self._from_owner, since=self._context.now(), corrects=True

@@ -8,11 +8,13 @@ import anyio
 from anyio.abc import TaskGroup
 
 from ...protocols.base import JsonObject
+from ...protocols.context import using_context
 from ...protocols.errors import InputError, ToolError
 from ...protocols.items import ApprovalOutcome, Note, Restart
 from ...protocols.messages import Notice, Receipt, Report
 from ...protocols.world import World, WriteRequest
 from ..agents.agent import ModelAgent
+from ..agents.code_agent import CodeAgent
 from ..agents.external import ExternalAgent
 from ..agents.role_setup import RoleSetup
 from ..context.budget import Budget
@@ -25,7 +27,7 @@ from ..orders.party import Party
 from ..orders.standing_order import StandingOrder
 from ..spec.order_types import Order
 from ..spec.roles import Role, assign_roles
-from ..spec.team import ExternalExecutor, Team
+from ..spec.team import CodePlanner, ExternalExecutor, Team
 from ..thinking.model_pool import ModelPool
 from ..writes.gate import Gate
 from ..writes.user_channel import UserChannel
@@ -35,7 +37,7 @@ from .dispatcher import Dispatcher
 class TeamRun:
     def __init__(self, team: Team, world: World, host: Host) -> None:
         self.team = team
-        self._context = context = RunContext(world, host)
+        self._context = context = RunContext(world, host, team.deps() if host.deps is None and team.deps else host.deps)
         self._gate, self._models = Gate(context), ModelPool(context.clock, host.resolve, host.seed)
         role, team_budget = assign_roles(team, context.apps), Budget(team.limits, context.now(), whole_team=True)
         mailbox, writer = Mailbox(context, role.name, team.reaction_time), self._gate.new_writer(role.name, role)
@@ -46,7 +48,7 @@ class TeamRun:
         self._services = Services(context, self._gate, self._book, self._user, self._make_reader)
         self._setups: dict[Role, RoleSetup] = {}
         self._tasks = Tasks(self._services, self._top)
-        self._reader = ModelAgent(self._tasks, RoleSetup(role, self._models))
+        self._reader = self._make_agent(self._tasks)
         self.orders = Orders(self._tasks)
         self._task_scope: anyio.CancelScope | None = None
         self._approvals: list[anyio.CancelScope] = []
@@ -68,9 +70,19 @@ class TeamRun:
     def _make_reader(self, party: Party) -> Reader:
         if isinstance(party.role.member, ExternalExecutor):
             return ExternalAgent(self._services, party, party.role.member)
-        if party.role not in self._setups:
-            self._setups[party.role] = RoleSetup(party.role, self._models)
-        return ModelAgent(Tasks(self._services, party), self._setups[party.role])
+        return self._make_agent(Tasks(self._services, party))
+
+    def _make_agent(self, tasks: Tasks) -> ModelAgent | CodeAgent:
+        role = tasks.owner.role
+        if isinstance(role.member, CodePlanner):
+            return CodeAgent(tasks, role.member, self._models)
+        if role not in self._setups:
+            self._setups[role] = RoleSetup(role, self._models)
+        return ModelAgent(tasks, self._setups[role])
+
+    def attach_deps(self, message_id: str, deps: object) -> None:
+        """Give the work on one message its own `ctx.deps`. Call this before the run hears the `Notice` of that id."""
+        self._context.attach_deps(message_id, deps)
 
     async def serve(self) -> None:
         """Work until the world is over, or until cancelled. No task outlives this call."""
@@ -105,7 +117,7 @@ class TeamRun:
         self._dispatcher.hear_user(notice)
 
     async def _work(self, scope: anyio.CancelScope, ready: anyio.Event) -> None:
-        with scope:
+        with scope, using_context(self._context.for_users_code):
             async with anyio.create_task_group() as group:
                 self._book.open(group)
                 if self._dispatcher.has_monitor:
@@ -181,13 +193,15 @@ class Orders:
         """Validate and set an order, and return its id. Raises `ToolError` if it is wrong or denied."""
         if not self._book.is_open:
             raise InputError("Orders can be added once the run is being served.")
-        try:
-            return (await self._book.set(self._top, order, self._now())).id
-        finally:
-            self._top.start()
+        with using_context(self._top.services.context.for_users_code):
+            try:
+                return (await self._book.set(self._top, order, self._now())).id
+            finally:
+                self._top.start()
 
     async def amend(self, id: str, **changes: Any) -> None:
-        await self._book.amend(self._find(id), changes, self._now())
+        with using_context(self._top.services.context.for_users_code):
+            await self._book.amend(self._find(id), changes, self._now())
 
     def cancel(self, id: str) -> None:
         self._find(id).cancel("by the host")

@@ -3,11 +3,12 @@
 import dataclasses
 import inspect
 import os
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import MISSING
 from difflib import get_close_matches
-from functools import cache, partial
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, cast
@@ -15,17 +16,19 @@ from typing import Annotated, Any, NamedTuple, cast
 from pydantic import BaseModel, BeforeValidator, PlainValidator, ValidationError, ValidationInfo, create_model
 
 from ...models.spec import ModelSpec
-from ...protocols.base import Json, JsonObject, Settings
+from ...protocols.base import Json, JsonObject, Settings, to_json
 from ...protocols.durations import Seconds
 from ...protocols.errors import InputError
 from ...protocols.files import explain, load_object, read_toml
 from ...protocols.world import World
 from .routing import FastDeep
-from .team import EVERY_APP, Executor, ExternalExecutor, Limits, Planner, Team
+from .team import EVERY_APP, CodePlanner, Executor, ExternalExecutor, Limits, Planner, Team
 
 TEAM_FILE_VERSION = 1
 MAX_DEPTH = 8
-_KINDS = (Team, Planner, Executor, ExternalExecutor, FastDeep)
+_TEXT_OR_CODE = ("instructions", "prompt")
+_FILE_AND_NAME = re.compile(r"\S+\.py:\w+")
+_KINDS = (Team, Planner, CodePlanner, Executor, ExternalExecutor, FastDeep)
 
 
 def load_team(reference: str | os.PathLike[str]) -> Team | Callable[[World], Awaitable[object]]:
@@ -53,8 +56,22 @@ def parse_team(data: JsonObject, source: str, folder: Path = Path()) -> Team:
         raise InputError(f"{source}: {_first_problem(error)}") from None
 
 
+def names_code(data: JsonObject) -> bool:
+    """Whether reading this team would run Python code. A stored trace or results folder must never do that."""
+    try:
+        _build(Team, {key: value for key, value in data.items() if key != "version"}, _Where(None))
+    except (_NamesCode, ValueError) as error:
+        return isinstance(error, _NamesCode)
+    return False
+
+
+class _NamesCode(Exception):
+    pass
+
+
 class _Where(NamedTuple):
-    folder: Path
+    folder: Path | None
+    """None if no code may be loaded."""
     depth: int = 0
 
 
@@ -92,9 +109,21 @@ def _model(value: Json, where: _Where) -> object:
 
 
 def _function(value: Json, where: _Where) -> object:
+    if where.folder is None:
+        raise _NamesCode
     if not callable(function := load_object(str(value), where.folder)):
-        raise InputError(f"{value} is no function.")
+        raise InputError(f"{value} is no function or class.")
     return function
+
+
+def _text_or_code(value: Json, where: _Where) -> object:
+    if isinstance(value, str):
+        return _function(value, where) if _FILE_AND_NAME.fullmatch(value) else value
+    if _keys(value) == {"function"}:
+        return _function(value["function"], where)
+    if _keys(value) == {"text"} and isinstance(value["text"], str):
+        return cast(str, value["text"])
+    raise InputError('give a text, "FILE.py:NAME", or {function = "module:NAME"}.')
 
 
 def _member(value: Json, where: _Where) -> object:
@@ -120,9 +149,10 @@ _TYPES_IN_FILES: JsonObject = {
     "timing_window": Seconds,
     "limits": _read_by(lambda value, _: _settings(Limits, value)),
     "model": _read_by(_model),
-    "planner": _read_by(partial(_build, Planner)),
+    "planner": _read_by(lambda value, where: _build(CodePlanner if "plan" in _keys(value) else Planner, value, where)),
     "executors": _list_of(_read_by(_member)),
-    "handle": _read_by(_function),
+    **dict.fromkeys(["handle", "plan", "on_event", "deps", "task", "result"], _read_by(_function)),
+    **dict.fromkeys(_TEXT_OR_CODE, _read_by(_text_or_code)),
     "router": _read_by(lambda value, where: _function(value, where) if ":" in str(value) else str(value)),
 }
 
@@ -151,7 +181,7 @@ def dump_team(team: Team, *, loadable: bool = True) -> JsonObject:
 def _dump(value: Any, loadable: bool) -> Json:
     if isinstance(value, _KINDS):
         return {
-            field.name: _dump(own, loadable)
+            field.name: _dump_text(own, loadable) if field.name in _TEXT_OR_CODE else _dump(own, loadable)
             for field in dataclasses.fields(value)
             if (own := getattr(value, field.name)) != _default(field)
         }
@@ -163,6 +193,12 @@ def _dump(value: Any, loadable: bool) -> Json:
     return value if isinstance(value, str | int | float) else _name_of_code(value, loadable)
 
 
+def _dump_text(value: object, loadable: bool) -> Json:
+    if isinstance(value, str):
+        return {"text": value} if _FILE_AND_NAME.fullmatch(value) else value
+    return {"function": _name_of_code(value, loadable)}
+
+
 def _default(field: dataclasses.Field[Any]) -> object:
     return field.default if field.default_factory is MISSING else field.default_factory()
 
@@ -170,11 +206,13 @@ def _default(field: dataclasses.Field[Any]) -> object:
 def digest_of_code(code: object) -> str:
     """A hash of a callable's name and own source, which is the same in every process."""
     function: object = getattr(code, "func", code)  # a partial's function
-    owner: Any = function if inspect.isroutine(function) else type(function)
+    owner: Any = function if inspect.isroutine(function) or inspect.isclass(function) else type(function)
     try:
         source = inspect.getsource(owner)
     except (OSError, TypeError):
         source = ""
+    if inspect.isclass(function) and issubclass(function, BaseModel):  # the models inside it count too
+        source = to_json(function.model_json_schema())
     return sha256(f"{owner.__qualname__}\n{source}".encode(errors="replace")).hexdigest()[:16]
 
 
@@ -184,6 +222,8 @@ def _name_of_code(code: object, loadable: bool) -> str:
         return name if hasattr(code, "complete") else f"{name} {digest_of_code(code)}"
     module = sys.modules.get(getattr(code, "__module__", ""))
     if module is None or getattr(module, name, None) is not code:
-        raise InputError(f"{name} can't be saved in a team file. Use a model's name, or a module-level function.")
+        raise InputError(
+            f"{name} can't be saved in a team file. Use a model's name, or a module-level function or class."
+        )
     is_script = module.__name__ == "__main__" or module.__name__.startswith("_onbeat_file_")
     return f"{getattr(module, '__file__', module.__name__) if is_script else module.__name__}:{name}"

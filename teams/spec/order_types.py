@@ -1,7 +1,7 @@
 """Standing orders as data: when, do and until. The same types are the models' tools and the Python API."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from pydantic import Field, field_validator, model_validator
 
@@ -34,6 +34,20 @@ class On(Settings):
 def notice_matches(notice: Notice, app: str, match: str) -> bool:
     text = f"{notice.text} {' '.join(map(str, notice.data.values()))}"
     return (notice.app or "").casefold() == app.casefold() and match.casefold() in text.casefold()
+
+
+class _OrderArguments(TypedDict, total=False):
+    """For type checkers: what may be passed is wider than what is kept."""
+
+    id: str
+    start: str
+    delay: float | str
+    calls: Sequence[PreparedCall]
+    wake: str
+    brief: str
+    times: int | None
+    for_seconds: float | str | None
+    stop_on: On | None
 
 
 class _Order(Settings):
@@ -69,6 +83,12 @@ class Schedule(_Order):
     )
     reset_on: On | None = Field(default=None, description="Begin the delay again when this happens. Default: never.")
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, *, every: float | str | None = None, reset_on: On | None = None, **shared: Unpack[_OrderArguments]
+        ) -> None: ...
+
     @model_validator(mode="after")
     def _can_repeat(self) -> Self:
         if (self.times or 1) > 1 and not self.every:
@@ -102,6 +122,20 @@ class Watch(_Order):
     collect: bool = Field(
         default=False, description="Fire once, when for_seconds ends, with all the matches or none. Default: false."
     )
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            app: str = "",
+            match: str = "",
+            fetch: PreparedCall | None = None,
+            poll: float | str | None = None,
+            count: int = 1,
+            collect: bool = False,
+            **shared: Unpack[_OrderArguments],
+        ) -> None: ...
 
     @model_validator(mode="after")
     def _can_fire(self) -> Self:

@@ -3,15 +3,21 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
+from pydantic import BaseModel
+
+from ...protocols.base import to_json
+from ...protocols.errors import ToolError
+from ...protocols.messages import Delegate
 from ...protocols.world import AppInfo
-from .team import EVERY_APP, Executor, ExternalExecutor, Mechanism, Planner, Team
+from .team import EVERY_APP, CodePlanner, Executor, ExternalExecutor, Mechanism, Planner, Team
+from .typed import schema_of, to_data, to_instance
 
 
 @dataclass(eq=False)
 class Role:
     name: str
     team: Team
-    member: Planner | Executor | ExternalExecutor
+    member: Planner | CodePlanner | Executor | ExternalExecutor
     description: str = ""
     apps: list[AppInfo] = field(default_factory=list[AppInfo])
     """The apps whose tools it calls itself."""
@@ -23,7 +29,36 @@ class Role:
 
     @property
     def plans(self) -> bool:
-        return isinstance(self.member, Planner)
+        return isinstance(self.member, Planner | CodePlanner)
+
+    @property
+    def task_type(self) -> type[BaseModel] | None:
+        return (self.team if isinstance(self.member, Planner | CodePlanner) else self.member).task
+
+    @property
+    def result_type(self) -> type[BaseModel] | None:
+        return (self.team if isinstance(self.member, Planner | CodePlanner) else self.member).result
+
+    def typed(self, request: Delegate, *, later: Collection[str] = ()) -> Delegate:
+        """The request with this role's result schema. Raises `ToolError` if its facts don't fit the role's task type.
+
+        Facts are not checked while the results of the tasks `later` are still to be added to them.
+        """
+        if self.task_type and not later:
+            task = self.with_instance(request).task
+            request = request.model_copy(update={"facts": {**request.facts, **to_data(task)}})
+        return (
+            request.model_copy(update={"result_schema": schema_of(self.result_type)}) if self.result_type else request
+        )
+
+    def with_instance(self, request: Delegate) -> Delegate:
+        if self.task_type is None:
+            return request
+        try:
+            return request.model_copy(update={"task": to_instance(self.task_type, request.facts)})
+        except ToolError as error:
+            schema = to_json(schema_of(self.task_type))
+            raise ToolError(f"{self.name}'s facts don't fit: {error}. Their schema: {schema}", "invalid") from None
 
     @property
     def all_apps(self) -> list[AppInfo]:
@@ -58,6 +93,10 @@ def misfits(team: Team, apps: Collection[str]) -> list[str]:
     return problems
 
 
+def teams_in(team: Team) -> list[Team]:
+    return [team, *(below for member in team.executors if isinstance(member, Team) for below in teams_in(member))]
+
+
 def _pick(names: Sequence[str], apps: Sequence[AppInfo]) -> list[AppInfo]:
     wanted = {name.casefold() for name in names}
     return [app for app in apps if EVERY_APP in wanted or app.name.casefold() in wanted]
@@ -87,7 +126,7 @@ def _assign(team: Team, name: str, apps: list[AppInfo], taken: set[str]) -> Role
             _hire(lead, member.name, member, own)
     covered = {app.name for app in lead.all_apps}
     for app in held:
-        if app.name not in covered:  # behind an agent, and the team names none for it
+        if app.name not in covered and team.planner.model:  # behind an agent, and the team names none for it
             _hire(lead, app.name, Executor(app.name, team.planner.model), [app])
     return lead
 

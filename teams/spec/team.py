@@ -1,21 +1,24 @@
 """A team as an immutable description."""
 
 import dataclasses
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from ...models.spec import ModelRef, ModelSpec, Resolver
 from ...protocols.base import JsonObject, Settings, to_json
+from ...protocols.context import Context
 from ...protocols.durations import Seconds, parse_duration
 from ...protocols.errors import InputError
 from ...protocols.messages import Delegate, Report
 from ...protocols.model import Model
 from ...protocols.world import Approver, Journal, World
 from .routing import FastDeep, as_model
+from .typed import check_types
 
 if TYPE_CHECKING:
     from ..runtime.run import TeamRun
@@ -38,8 +41,13 @@ ON_BY_DEFAULT = MECHANISMS[:10]
 MissedPolicy: TypeAlias = Literal["ask", "fire", "skip"]
 EVERY_APP = "*"
 
+Instructions: TypeAlias = str | Callable[[Context], str | Awaitable[str]]
+"""Added to the end of a role's prompt. A function is asked again for each user message or task."""
+Prompt: TypeAlias = str | Callable[[str, Context], str | Awaitable[str]] | None
+"""Replaces the stock system prompt. A function is given the stock one."""
+
 _Change: TypeAlias = Callable[[str, ModelSpec | Model], ModelSpec | Model]
-_Role = TypeVar("_Role", "Planner", "Executor")
+_Role = TypeVar("_Role", bound="Planner | CodePlanner | Executor")
 
 
 def _names(names: str | Iterable[str]) -> tuple[str, ...]:
@@ -51,7 +59,19 @@ def _settle(description: object, **values: object) -> None:
         object.__setattr__(description, name, value)
 
 
+def _check_function(function: Any, place: str, parameters: Sequence[str]) -> None:
+    try:
+        inspect.signature(function).bind(*parameters)
+    except TypeError:
+        raise InputError(f"{place}: {function!r:.70} is no function of ({', '.join(parameters)}).") from None
+    except ValueError:  # a built-in with no signature
+        pass
+
+
 def _settle_models(role: "Planner | Executor", name: str) -> None:
+    for key, text, count in (("instructions", role.instructions, 1), ("prompt", role.prompt or "", 2)):
+        if not isinstance(text, str):
+            _check_function(text, f"{name}'s {key}", ["stock", "ctx"][-count:])
     if not isinstance(role.model, FastDeep):
         _settle(role, model=as_model(role.model, f"{name}'s model"))
     if role.fallback is not None:
@@ -71,6 +91,17 @@ class Limits(Settings):
     cost: float | None = Field(default=None, gt=0)
     """US dollars. Calls with no known price count as nothing."""
 
+    if TYPE_CHECKING:  # what may be passed is wider than what is kept
+
+        def __init__(
+            self,
+            *,
+            steps: int | None = None,
+            seconds: float | str | None = None,
+            tokens: int | None = None,
+            cost: float | None = None,
+        ) -> None: ...
+
 
 @dataclass(frozen=True)
 class Planner:
@@ -78,7 +109,8 @@ class Planner:
 
     model: ModelRef | FastDeep
     _: KW_ONLY
-    instructions: str = ""
+    instructions: Instructions = ""
+    prompt: Prompt = None
     apps: Sequence[str] = ()
     """Apps whose tools it calls itself; `"*"` for all."""
     limits: Limits = field(default_factory=lambda: Limits(steps=200))
@@ -88,6 +120,29 @@ class Planner:
 
     def __post_init__(self) -> None:
         _settle_models(self, "the planner")
+        _settle(self, apps=_names(self.apps))
+
+
+@dataclass(frozen=True)
+class CodePlanner:
+    """A planner that is a function: `async def plan(ctx: PlanContext)`. What it returns is the reply."""
+
+    plan: Callable[[Any], Awaitable[object]]
+    _: KW_ONLY
+    model: ModelRef | FastDeep | None = None
+    """For `ctx.think`."""
+    apps: Sequence[str] = ()
+    """For `ctx.call`."""
+    on_event: Callable[[Any], Awaitable[object]] | None = None
+    """Runs like `plan` for each notification, and for news of tasks and orders whose plan has returned."""
+    limits: Limits = field(default_factory=lambda: Limits(steps=200))
+
+    def __post_init__(self) -> None:
+        _check_function(self.plan, "CodePlanner's plan", ["ctx"])
+        if self.on_event is not None:
+            _check_function(self.on_event, "CodePlanner's on_event", ["ctx"])
+        if self.model is not None and not isinstance(self.model, FastDeep):
+            _settle(self, model=as_model(self.model, "the planner's model"))
         _settle(self, apps=_names(self.apps))
 
 
@@ -102,14 +157,20 @@ class Executor:
     """By default, the app that it is named after. `()` makes an executor that only thinks."""
     description: str = ""
     """What the planner is told of it."""
-    instructions: str = ""
+    instructions: Instructions = ""
+    prompt: Prompt = None
     limits: Limits = field(default_factory=lambda: Limits(steps=80))
     fallback: ModelRef | None = None
     parallel_calls: bool = True
     keep_context: bool = False
     """Start each task with the history of the last one that finished."""
+    task: type[BaseModel] | None = None
+    """What it must be given, as a task's facts."""
+    result: type[BaseModel] | None = None
+    """What it must report."""
 
     def __post_init__(self) -> None:
+        check_types(self.name, task=self.task, result=self.result)
         _settle_models(self, self.name)
         _settle(self, apps=None if self.apps is None else _names(self.apps))
 
@@ -131,12 +192,15 @@ class ExternalExecutor:
     """An executor that is a function. Its world holds only `apps`, and its writes pass the team's gate."""
 
     name: str
-    handle: Callable[[Delegate, World], Awaitable[Report | str]]
+    handle: Callable[[Delegate, World], Awaitable[Report | BaseModel | str]]
     _: KW_ONLY
     apps: Sequence[str] = ()
     description: str = ""
+    task: type[BaseModel] | None = None
+    result: type[BaseModel] | None = None
 
     def __post_init__(self) -> None:
+        check_types(self.name, task=self.task, result=self.result)
         _settle(self, apps=_names(self.apps))
 
 
@@ -144,7 +208,7 @@ class ExternalExecutor:
 class Team:
     """A planner and its executors. An executor may be another team."""
 
-    planner: Planner
+    planner: Planner | CodePlanner
     executors: "Sequence[Executor | ExternalExecutor | Team]" = ()
     _: KW_ONLY
     name: str = "team"
@@ -163,9 +227,17 @@ class Team:
     disabled: Sequence[Mechanism] = ()
     enabled: Sequence[Mechanism] = ()
     """Mechanisms to switch on, of those that are off by default. `disabled` wins."""
+    deps: Callable[[], object] | None = None
+    """Makes `ctx.deps` for each episode, and for a conversation that is given none. Only the top team's counts."""
+    task: type[BaseModel] | None = None
+    result: type[BaseModel] | None = None
+    """As for an `Executor`, where this team is one."""
 
     def __post_init__(self) -> None:
         _check_members(self.planner, self.executors)
+        check_types(self.name, task=self.task, result=self.result)
+        if self.deps is not None:
+            _check_function(self.deps, "A team's deps", [])
         off, on = set(_names(self.disabled)), set(_names(self.enabled))
         if unknown := (off | on) - set(MECHANISMS):
             raise InputError(f"There is no mechanism {min(unknown)!r}. Choose from: {', '.join(MECHANISMS)}.")
@@ -196,6 +268,7 @@ class Team:
         on_text: Callable[[str], None] | None = None,
         missed: MissedPolicy = "ask",
         grace: float = 60.0,
+        deps: object = None,
     ) -> "TeamRun":
         """Prepare a run that a host can steer. Nothing happens until its `serve()` is awaited.
 
@@ -204,7 +277,7 @@ class Team:
         from ..context.run_context import Host
         from ..runtime.run import TeamRun
 
-        return TeamRun(self, world, Host(resolve, seed, approve, journal, on_text, missed, grace))
+        return TeamRun(self, world, Host(resolve, seed, approve, journal, on_text, missed, grace, deps))
 
     def uses(self, mechanism: Mechanism) -> bool:
         return mechanism not in self.disabled if mechanism in ON_BY_DEFAULT else mechanism in self.enabled
@@ -252,8 +325,8 @@ class Team:
 
 
 def _check_members(planner: object, executors: Any) -> None:
-    if not isinstance(planner, Planner):
-        raise InputError(f"A team's planner must be a Planner, not {planner!r}. Write Planner(model).")
+    if not isinstance(planner, Planner | CodePlanner):
+        raise InputError(f"A team's planner can't be {planner!r:.70}. Write Planner(model), or CodePlanner(plan).")
     kinds = (Executor, ExternalExecutor, Team)
     if isinstance(executors, (*kinds, str)) or not all(isinstance(member, kinds) for member in executors):
         raise InputError(
@@ -285,9 +358,11 @@ def _change_role(role: _Role, name: str, change: _Change) -> _Role:
     def changed(suffix: str, model: ModelRef) -> ModelSpec | Model:
         return change(name + suffix, as_model(model, name))
 
+    if role.model is None:
+        return role
     if isinstance(pair := role.model, FastDeep):
         model = dataclasses.replace(pair, fast=changed(".fast", pair.fast), deep=changed(".deep", pair.deep))
     else:
         model = changed("", pair)
-    fallback = None if role.fallback is None else changed(".fallback", role.fallback)
-    return dataclasses.replace(role, model=model, fallback=fallback)
+    fallback = getattr(role, "fallback", None)
+    return dataclasses.replace(role, model=model, **({"fallback": changed(".fallback", fallback)} if fallback else {}))

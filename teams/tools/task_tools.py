@@ -53,9 +53,8 @@ async def _delegate(turn: Turn, plan: _Plan) -> JsonObject:
         raise ToolError(f"These tasks wait for each other: {' -> '.join(error.args[1])}.", "invalid") from None
     reaction_ends = turn.began + 2 * turn.agent.role.team.reaction_time if turn.is_reaction else -math.inf
     together = Plan([task.id for task in tasks], math.inf if plan.urgent else reaction_ends)
-    for task, role in zip(tasks, roles, strict=True):
-        due = _deadline(turn, task.due_in)
-        request = Delegate(goal=task.goal, facts=task.facts, result_schema=task.result_schema, deadline=due)
+    requests = [_request(turn, task, role) for task, role in zip(tasks, roles, strict=True)]
+    for task, role, request in zip(tasks, roles, requests, strict=True):
         turn.tasks.add(role, task.id, request, together, repeats=task.repeat)
     for task in tasks:
         turn.tasks.open[task.id].follow([turn.tasks.open[id] for id in task.after])
@@ -65,6 +64,15 @@ async def _delegate(turn: Turn, plan: _Plan) -> JsonObject:
 def _deadline(turn: Turn, due_in: float | None) -> float | None:
     """Counted from now: the time that the model saw may be older than the whole allowance."""
     return None if due_in is None else turn.services.context.now() + due_in
+
+
+def _request(turn: Turn, task: _Task, role: Role) -> Delegate:
+    due = _deadline(turn, task.due_in)
+    request = Delegate(goal=task.goal, facts=task.facts, result_schema=task.result_schema, deadline=due)
+    try:
+        return role.typed(request, later=task.after)
+    except ToolError as error:
+        raise ToolError(f"Nothing was delegated. Task {task.id}: {error}", "invalid") from None
 
 
 def _check_task(turn: Turn, task: _Task, plan: list[_Task]) -> Role:

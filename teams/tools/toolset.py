@@ -1,5 +1,7 @@
 """The tools of one role: those of its apps, and those of the runtime."""
 
+from dataclasses import replace
+
 from ..spec.roles import Role
 from .order_tools import SCHEDULE, WATCH
 from .talk_tools import ASK, EXECUTOR_WAIT, FINAL_ANSWER, MESSAGE_USER, REPORT, WAIT
@@ -9,9 +11,11 @@ RUNTIME_TOOLS = (DELEGATE, ANSWER, SCHEDULE, WATCH, AMEND, CANCEL, WAIT, MESSAGE
 
 
 class Toolset:
-    def __init__(self, role: Role) -> None:
+    def __init__(self, role: Role, staff: str = "") -> None:
         offered = [FINAL_ANSWER] if role.is_expert else [*map(expert_tool, role.experts), *RUNTIME_TOOLS]
         self.runtime = {tool.name: tool for tool in offered if tool.is_for(role)}
+        if staff:
+            self.runtime["delegate"] = replace(DELEGATE, description=f"{DELEGATE.description}\n\n{staff}")
         self._app_tools = {tool.name: tool for app in role.apps for tool in app.tools}
         self.tools = (*self._app_tools.values(), *(own.tool for own in self.runtime.values()))
 

@@ -1,0 +1,172 @@
+"""Reads a code planner's mailbox: runs its function for each message, and hands the rest to the plans that run."""
+
+# The underscored methods of `PlanContext` are for this module, and kept out of users' sight.
+# pyright: reportPrivateUsage=false
+
+import math
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import anyio
+
+from ...protocols.errors import ToolError
+from ...protocols.events import Fault
+from ...protocols.items import AnyMessage, Note
+from ...protocols.messages import Amend, Answer, Delegate, Notice, Question, Report
+from ..context.mailbox import Delivery
+from ..delegation.tasks import Tasks
+from ..spec.roles import Role
+from ..spec.team import CodePlanner
+from ..thinking.model_pool import ModelPool
+from ..writes.user_channel import SEND_TRIES
+from .asking import ModelAsker
+from .external import as_report
+from .plan_context import NO_ANSWER, Inbound, PlanContext, with_instance
+
+
+class CodeAgent:
+    wake_at = math.inf
+
+    def __init__(self, tasks: Tasks, planner: CodePlanner, models: ModelPool) -> None:
+        self._tasks, self._planner, self._party, self._services = tasks, planner, tasks.owner, tasks.services
+        self._context, self._mailbox, self._task = tasks.services.context, tasks.owner.mailbox, tasks.owner.task
+        self._asker = ModelAsker(self._context, self._party, models, planner.model)
+        self._plans: list[PlanContext] = []
+        self._asking = deque[Inbound[str]]()
+        """The plans that wait for an answer from above, oldest first."""
+        self._outcome: Report | None = None
+        self._left_running: dict[str, Role] = {}
+        """Tasks whose plan has returned."""
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._plans or self._mailbox.waking)
+
+    def best_so_far(self, why: str, *, timed_out: bool) -> Report:
+        return Report(status="timed_out" if timed_out else "partial", summary=why)
+
+    async def work(self) -> Report:
+        try:
+            return await self._party.supervise(self._context, self._loop)
+        finally:
+            self._plans.clear()
+
+    async def _loop(self) -> Report:
+        while True:
+            for delivery in self._mailbox.take():
+                self._hear(delivery)
+            if self._task and not self._plans and (report := self._settle()):
+                return report
+            if not self._mailbox.waking:
+                await self._mailbox.wait()
+
+    def _settle(self) -> Report | None:
+        """A report is held until the planner's tasks and orders have run, as a model's is."""
+        is_failure = self._outcome is not None and self._outcome.status != "done"
+        waits = self._tasks.open or self._services.orders.known_to(self._party)
+        return self._outcome if is_failure or not waits else None
+
+    def _hear(self, delivery: Delivery) -> None:
+        if delivery.item is None or isinstance(message := delivery.item.message, Note):
+            return
+        about = delivery.item.about
+        if isinstance(message, Answer) or (isinstance(message, Notice) and message.from_user):
+            if self._asking:
+                self._asking.popleft().put(message.text)
+            elif isinstance(message, Notice):
+                self._context.attend_to(message)
+                self._begin(self._planner.plan, message)
+        elif isinstance(message, Delegate):
+            self._begin(self._planner.plan, self._party.role.with_instance(message))
+        elif isinstance(message, Notice | Amend):
+            # A quiet notification has been taken by an order.
+            if delivery.kind or self._party.role.team.monitor:
+                for plan in self._plans:
+                    plan._events.put(message)
+                self._on_event(message)
+        elif not any(plan._hear(message, about) for plan in self._plans):
+            self._on_event(self._for_code(message, about))
+        if isinstance(message, Question) and not any(about in plan._started for plan in self._plans):
+            with suppress(KeyError, ToolError):  # the task has ended, or has been answered
+                self._tasks.open[about].answer(NO_ANSWER)
+
+    def _for_code(self, message: AnyMessage, about: str) -> AnyMessage:
+        role = self._left_running.pop(about, None) if isinstance(message, Report) else None
+        return with_instance(message, role) if role and isinstance(message, Report) else message
+
+    def _on_event(self, message: AnyMessage) -> None:
+        if self._planner.on_event and not isinstance(message, Question):
+            self._begin(self._planner.on_event, message)
+
+    def _begin(self, function: Callable[[Any], Awaitable[object]], message: AnyMessage) -> None:
+        if self._task is None and not self._plans:
+            self._party.budget.restart_clock(self._context.now())
+        self._plans.append(plan := PlanContext[Any](self._tasks, message, self._asker, self))
+        self._party.start(self._run, function, plan)
+
+    async def _run(self, function: Callable[[Any], Awaitable[object]], plan: PlanContext) -> None:
+        is_request = isinstance(plan.message, Delegate) or (isinstance(plan.message, Notice) and plan.message.from_user)
+        report, went_well = Report(status="cancelled"), False
+        try:
+            with anyio.move_on_after(self._party.budget.ends - self._context.now()) as scope:
+                report, went_well = as_report(await function(plan)), True
+            if scope.cancelled_caught:
+                now, name = self._context.now(), self._party.name
+                self._context.record(Fault(time=now, agent=name, kind="limit", detail="reached its limit of time"))
+                report = self.best_so_far("Stopped at the limit of time.", timed_out=True)
+        except ToolError as error:  # tools fail by design, so this is no crash
+            report = Report(status="failed", summary=str(error))
+        except Exception as error:
+            report = self._context.fail(self._party.name, _first_cause(error))
+        plan._close(cancels=not went_well)
+        self._left_running |= {id: self._tasks.open[id].role for id in plan._started if id in self._tasks.open}
+        try:
+            await self._reply(report, is_request=is_request)
+        finally:
+            self._plans.remove(plan)
+            self._mailbox.wake()
+
+    async def _reply(self, report: Report, *, is_request: bool) -> None:
+        user = self._services.user
+        if self._task and is_request:
+            self._outcome = self._task.checked(report)[0]
+        elif self._task:
+            if report.summary:
+                self._task.progress(report)
+        elif report.status != "done":
+            await user.give_up(report)
+        elif report.summary:
+            for _ in range(SEND_TRIES):  # the first mismatch with a schema is sent back, and sending can fail
+                with suppress(ToolError):
+                    await user.say(report.summary, checked=is_request)
+                    return
+            user.report(Report(status="failed", summary=f"The reply could not be sent: {report.summary}"))
+        elif is_request and user.owes_answer:
+            user.report(report)
+
+    async def say(self, text: str) -> None:
+        if self._task:
+            self._task.progress(Report(summary=text))
+        else:
+            await self._services.user.say(text)
+
+    async def ask(self, text: str) -> str:
+        self._asking.append(answer := Inbound[str]())
+        try:
+            if self._task:
+                self._task.ask(text)
+            else:
+                await self._services.user.say(text, is_question=True)
+            return await answer.get()
+        finally:
+            if answer in self._asking:
+                self._asking.remove(answer)
+
+
+def _first_cause(error: Exception) -> Exception:
+    """Plans that run tasks side by side raise exception groups."""
+    while inner := getattr(error, "exceptions", None):
+        error = inner[0]
+    return error
