@@ -72,6 +72,7 @@ def carry_out(plan: Plan, out: str | None) -> Results:
     if plan.settings.max_cost is not None and line.state and line.state.cost >= plan.settings.max_cost:
         warn(f"The spending cap was reached. To go on, raise --max-cost and give --out {_quoted(folder)}")
     print(Results.load(folder))
+    results = Results([row.model_copy(update={"team": sweep.names[row.team]}) for row in results.rows], folder)
     _print_failures(results, folder)
     print(f"\nResults: {plain(str(folder))}")
     return results

@@ -40,7 +40,8 @@ class Sweep:
         self._plan = plan
         self._store: Store | None = None
         self._rows: dict[EpisodeKey, Row] = {}  # the folder's too
-        self._names = {entrant.name: entrant.name for entrant in plan.entrants}  # each team's name in the folder
+        self.names = {entrant.name: entrant.name for entrant in plan.entrants}
+        """What the folder calls each of the plan's teams, once the run has begun."""
         self._layout = Layout()
         self._held: dict[tuple[str, str], int] = {}  # the scenarios that the folder had, in its order
         self._identities: dict[str, str] = {}
@@ -76,7 +77,7 @@ class Sweep:
         return Results.of_plan(rows, folder, self._plan.size)
 
     def _key(self, slot: Slot) -> EpisodeKey:
-        return self._names[slot.entrant.name], slot.entry.ref.split, slot.entry.id, slot.run
+        return self.names[slot.entrant.name], slot.entry.ref.split, slot.entry.id, slot.run
 
     def _join(self, store: Store) -> None:
         """Take up what the folder holds. Nothing in it changes unless the plan fits."""
@@ -84,7 +85,7 @@ class Sweep:
         held = {row.key: row for row in store.rows()}
         self._rows = self._without_mended(held)
         examples = {entrant.name: plan.blank_row(Slot(plan.entries[0], entrant, 1)) for entrant in plan.entrants}
-        config, self._names = join(store.folder, stored, plan.record(), examples, self._rows.values())
+        config, self.names = join(store.folder, stored, plan.record(), examples, self._rows.values())
         self._layout = Layout(self._rows.values())
         self._held = {key[1:3]: 0 for key in self._rows}
         self._identities = {row.team: row.identity for row in self._rows.values() if row.identity}
@@ -214,14 +215,14 @@ class Sweep:
     def _setups(self, workers: int) -> list[Setup]:
         """Each worker's share of the concurrency and of every provider's limits."""
         plan, settings = self._plan, self._plan.settings
-        players = {self._names[entrant.name]: entrant.player for entrant in plan.entrants}
+        players = {self.names[entrant.name]: entrant.player for entrant in plan.entrants}
         # Stand-ins wait for nothing, but a second episode keeps a worker process busy while its last result travels.
         usual = min(workers, 2) if plan.is_all_stand_ins else _CONCURRENCY_PER_WORKER
         concurrency = settings.concurrency or usual * workers
         workers = min(workers, concurrency, *(limit.concurrency or workers for limit in settings.providers.values()))
         shared = Setup(
             players=players,
-            descriptions={self._names[name]: own for name, own in plan.descriptions.items()},
+            descriptions={self.names[name]: own for name, own in plan.descriptions.items()},
             real_specs=plan.real_specs,
             judge=settings.judge,
             judge_cache=self._store.folder.resolve() / JUDGE_CACHE if self._store and not settings.ray else None,
@@ -254,7 +255,7 @@ class Sweep:
                 places = {scenario: place for place, scenario in enumerate(self._held | places)}
             rows.sort(key=lambda row: places[row.split, row.scenario_id])
             rows = in_order(
-                rows, self._store.run["config"], dict.fromkeys(self._names.values(), self._plan.settings.runs)
+                rows, self._store.run["config"], dict.fromkeys(self.names.values(), self._plan.settings.runs)
             )
             self._rows = {row.key: row for row in rows}
             self._store.replace_rows(rows)

@@ -62,7 +62,7 @@ def test_run_takes_another_model_and_shows_both():
     assert onbeat(*words, "rehearsal/2s").status == 0
     second = onbeat(*words, "rehearsal/90s")
     assert second.status == 0 and "warning" not in second.err and "paired on" in second.out
-    assert teams("out") == ["single", "single rehearsal/90s"]
+    assert teams("out") == ["single", "single rehearsal/90s"] and "fail  single rehearsal/90s" in second.out
     assert all("Resuming: 1 of 1" in onbeat(*words, model).err for model in ("rehearsal/90s", "rehearsal/2s"))
 
 
@@ -84,6 +84,18 @@ def test_a_folder_of_the_first_release_grows():
     after = folder_content(Path("v1/results"))
     assert all(after[name] == content for name, content in before.items() if name.startswith("traces"))
     assert teams("v1/results") == ["single", "mine", "oracle"]
+
+
+def test_a_stored_study_with_identities_opens_and_grows():
+    shutil.copytree(RELEASED.parent / "v2/study", "study")
+    rows = [row.model_dump(mode="json") for row in Results.load("study").rows]
+    for stored, row in zip(stored_rows("study"), rows, strict=True):
+        assert all(row[key] == stored[key] for key in stored.keys() - {"metrics"}) and row["identity"]
+    team = preset("single", "rehearsal/2s")
+    assert played(evaluate, team, RELEASED / "scenario.yaml", runs=2, out="study") == 1
+    assert teams("study") == ["oracle", "single"] and len(Results.load("study").figures().scores) == 2
+    stored, found = json.loads((RELEASED.parent / "v2/diff.json").read_text()), diff("study", "study").model_dump()
+    assert stored.keys() <= found.keys() and stored["teams"][0].keys() <= found["teams"][0].keys()
 
 
 def as_first_release(folder):
