@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, field_serializer, field_validator
+from pydantic import ConfigDict, Field, PlainSerializer, field_validator
 
 from ..protocols.base import Settings
 from ..protocols.durations import Seconds
@@ -20,7 +20,7 @@ class ModelSpec(Settings):
 
     name: str = Field(min_length=1)
     """A LiteLLM name such as `openai/gpt-5.6-luna`, or `rehearsal/20s`."""
-    api_base: str | None = None
+    api_base: Annotated[str, PlainSerializer(without_secrets)] | None = None
     """May hold `${VARIABLE}`. Wherever it is stored or shown, a part that may be a secret becomes such a variable."""
     api_key_env: str | None = None
     """The environment variable that holds the key. The key itself is never stored."""
@@ -57,13 +57,9 @@ class ModelSpec(Settings):
                 )
         return address and restored(address)
 
-    @field_serializer("api_base")
-    def _store_address(self, address: str | None) -> str | None:
-        return address and without_secrets(address)
-
     def __repr_args__(self) -> Iterator[tuple[str | None, object]]:
         for name, value in super().__repr_args__():
-            yield name, self._store_address(value) if name == "api_base" else value
+            yield name, without_secrets(value) if name == "api_base" and isinstance(value, str) else value
 
     @field_validator("api_key_env")
     @classmethod

@@ -111,7 +111,7 @@ def with_app(monkeypatch):
 def test_a_custom_app_costs_only_its_own_episodes(with_app, how):
     first, last = errands(2)
     assert verdicts(evaluate(punctual, [first, with_app(how), last], timeout=5)) == ["pass", "error", "pass"]
-    with pytest.raises(InputError, match="odd.*(SystemExit|blocked)"):
+    with pytest.raises(InputError, match=r"odd.*(SystemExit|blocked)"):
         evaluate(punctual, with_app(how), timeout=5)
 
 
