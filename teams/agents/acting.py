@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from pydantic import ValidationError
 
+from ...protocols.attachments import attachments_in
 from ...protocols.base import JsonObject
 from ...protocols.errors import ToolError
 from ...protocols.files import explain
@@ -19,7 +20,7 @@ from .history import History
 from .overtaking import REPEAT, review
 from .remarks import announces_work, speaks_of_waiting
 
-_INTERRUPTED = json_line({"error": "Stopped before this call returned. Any write that was made is in the ledger."})
+_INTERRUPTED: JsonObject = {"error": "Stopped before this call returned. Any write that was made is in the ledger."}
 
 
 class Acting:
@@ -42,22 +43,24 @@ class Acting:
     async def play(self, history: History) -> StepKind | None:
         """The kind of step that must follow, if one must."""
         reply, calls = self._reply, self._calls
-        results: list[str] = []
+        results: list[JsonObject] = []
         try:
             for index, call in enumerate(self._intended):
-                results.append(json_line(await self._answer(index, call, self._held.get(call.id))))
+                results.append(await self._answer(index, call, self._held.get(call.id)))
         finally:
             self._turn.tasks.start()
             answers = [
-                ChatMessage(role="tool", tool_call_id=call.id, content=content)
-                for call, content in zip(calls, results + [_INTERRUPTED] * len(calls), strict=False)
+                ChatMessage(
+                    role="tool", tool_call_id=call.id, content=json_line(result), attachments=attachments_in(result)
+                )
+                for call, result in zip(calls, results + [_INTERRUPTED] * len(calls), strict=False)
             ]
             said = ChatMessage(
                 role="assistant", content=reply.content, tool_calls=calls, provider_data=reply.provider_data
             )
             history.add(*([said] if calls or reply.content.strip() else []), *answers)
         if not calls and results and (self.failed or self._was_overtaken):
-            self._agent.mailbox.send(Note(text=f"Your text was not passed on. {results[0]}"))
+            self._agent.mailbox.send(Note(text=f"Your text was not passed on. {json_line(results[0])}"))
         if self.failed or (self._has_news and not self._turn.rests):
             return "follow_up"
         return "check" if self._was_overtaken or not self._turn.rests else None

@@ -19,9 +19,12 @@ from onbeat.environment.app import operation_of
 from onbeat.environment.live.world import open_world
 from onbeat.environment.simulation.reference import reference_run
 from onbeat.environment.values import to_result
-from onbeat.protocols import Attachment, InputError, Tool, ToolError
+from onbeat.models import ScriptedModel
+from onbeat.protocols import Attachment, InputError, Tool, ToolCall, ToolError
 from onbeat.protocols.attachments import attachments_in
 from onbeat.protocols.base import to_json
+from onbeat.serving import Policy, ask
+from onbeat.teams import preset
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(60))
 PDF = b"%PDF-1.7\n" + bytes(range(60))
@@ -274,6 +277,19 @@ def test_a_file_in_a_result_becomes_an_attachment(play, returned, data, media_ty
     result = copy.deepcopy(play([fetch], calling("fetch")))
     assert [(each.data, each.media_type) for each in attachments_in(result)] == [(data, media_type)]
     assert f"{media_type}, {len(data)} bytes" in (text := to_json(result)) and len(text) < 80 and "hush" not in text
+
+
+@pytest.mark.parametrize("mark", [read, write])
+def test_a_model_gets_a_tools_picture_as_an_attachment_and_never_as_text(mark):
+    @mark
+    async def draw() -> dict:
+        return {"chart": base64.b64encode(PNG).decode()}
+
+    model = ScriptedModel([ToolCall(name="Tools__draw"), "Here it is."])
+    reply = ask(preset("single", model), "Draw it.", [draw], policy=Policy(default="allow"))
+    messages = model.requests[-1].messages
+    assert [(each.role, file.data) for each in messages for file in each.attachments] == [("tool", PNG)]
+    assert "iVBOR" not in "".join(each.content for each in messages) + repr(reply)
 
 
 def test_other_bytes_are_text_or_left_out():
