@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 COMMANDS = {
     "run": "run a team on scenarios and print its score",
+    "probe": "try, for a few cents, what a run will need from its models",
     "compare": "run a grid of teams and models from an experiment file",
     "merge": "join results folders into one",
     "diff": "compare two results folders, scenario by scenario",
