@@ -23,6 +23,7 @@ class NotMeasured(Exception):
 class Finished:
     output: str
     wall: float
+    cpu: float
     megabytes: float
 
 
@@ -41,11 +42,17 @@ def run_process(*command: object) -> Finished:
         errors.seek(0)
         if process.returncode:
             raise NotMeasured(f"{' '.join(words)} ended with status {process.returncode}:\n{errors.read()[-3000:]}")
-        return Finished(output.read(), wall, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+        return Finished(
+            output.read(),
+            wall,
+            usage.ru_utime + usage.ru_stime,
+            usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
+        )
 
 
 def run_worker(job: str, framework: str, *arguments: object) -> dict[str, Any]:
-    """The figures that `workers/JOB_FRAMEWORK.py` prints, with its peak memory."""
+    """The figures that `workers/JOB_FRAMEWORK.py` prints, with its peak memory and the time of its whole process."""
     python = Path(sys.executable) if framework == "onbeat" else peer(framework) / "python"
     finished = run_process(python, WORKERS / f"{job}_{framework.replace('-', '_')}.py", *arguments)
-    return {**json.loads(finished.output.splitlines()[-1]), "megabytes": finished.megabytes}
+    whole = {"megabytes": finished.megabytes, "process_cpu": finished.cpu, "process_wall": finished.wall}
+    return json.loads(finished.output.splitlines()[-1]) | whole

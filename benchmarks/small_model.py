@@ -23,6 +23,7 @@ from pathlib import Path
 
 from environments import ENVS, NO_TELEMETRY, environment
 
+from onbeat.cli import main as onbeat
 from onbeat.environment import Scenario, ScenarioBuilder, write
 from onbeat.evaluation import compare
 from onbeat.models import ModelSpec
@@ -139,12 +140,16 @@ def teams(url: str) -> list[Team]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=1, help="for llama.cpp (default: 1)")
-    parser.add_argument("--runs", type=int, default=3, help="episodes for each team (default: 3)")
+    parser.add_argument("--runs", type=int, default=3, help="episodes for each team (default: 3); 0 only probes")
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the server is stopped too
     build()
     shutil.rmtree(out := HOME / "results", ignore_errors=True)
     with serving(args.threads) as url:
+        flags = ["--model", "openai/smol", "--fast-temperature", "0", "--judge", "openai/smol", "--api-base", url]
+        onbeat(["probe", *flags, "--max-tokens", "120", "--judge-max-tokens", "120"])  # expected to find faults
+        if args.runs < 1:
+            return 0
         warnings.filterwarnings("ignore", ".*judge")  # only a reply that looks like filler needs one
         rows = compare(teams(url), [scenario()], runs=args.runs, concurrency=1, out=out).rows
     settled = 0

@@ -1,4 +1,4 @@
-"""Many episodes at once in one process, through LiteLLM, with measured latency. Each loads its own copy of the world.
+"""Many episodes at once in one process, over HTTP, with measured latency. Each loads its own copy of the world.
 
 Usage: crowd_onbeat.py SCENARIO.json EPISODES URL
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 from onbeat.evaluation import evaluate
 from onbeat.models import ModelSpec
 from onbeat.protocols import CallEnded, CallStarted, Trace
+from onbeat.protocols.clock import own_collector
 from onbeat.teams import preset
 
 
@@ -38,7 +39,7 @@ def main(path, episodes, url):
         most_running, throttled = max(most_running, progress.running), throttled or progress.throttled
 
     team = preset("single", ModelSpec(name="openai/loopback", api_base=url, latency="measured"))
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, own_collector():  # as under `onbeat run`
         worlds, out = Path(name, "worlds"), Path(name, "out")
         write_copies(path, int(episodes), worlds)
         began = time.perf_counter()
