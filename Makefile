@@ -9,8 +9,8 @@ export PIP_DISABLE_PIP_VERSION_CHECK = 1
 export HF_HUB_DISABLE_TELEMETRY = 1
 export DO_NOT_TRACK = 1
 
-.PHONY: demo test lint test-slow test-browser test-ray test-oldest test-newest test-install conformance \
-	bench timing small-model constraints
+.PHONY: demo test lint test-slow test-browser test-ray test-postgres test-oldest test-newest test-install conformance \
+	bench bench-host timing small-model constraints
 
 demo: .envs/demo/ready
 	.envs/demo/bin/onbeat compare recipes/demo.toml --workers 2
@@ -33,6 +33,10 @@ test-browser: .envs/dev/ready
 # Needs Linux, with `unshare` and `ip`.
 test-ray: .envs/dev/ready
 	$(PYTEST) -m ray
+
+# Needs PostgreSQL's programs. The tests start a server of their own.
+test-postgres: .envs/dev/ready
+	$(PYTEST) -m postgres
 
 # The lowest versions that pyproject.toml allows, on Python 3.11; and the highest, on NEWEST_PYTHON.
 NEWEST_PYTHON ?= python3.14
@@ -58,6 +62,10 @@ conformance: .envs/dev/ready .envs/are/ready
 
 bench: .envs/dev/ready
 	$(DEV)/python benchmarks/run.py
+
+bench-host: .envs/dev/ready
+	$(DEV)/python benchmarks/host_scale.py
+	$(DEV)/python benchmarks/host_scale.py --postgres
 
 timing: .envs/dev/ready
 	$(DEV)/python benchmarks/timing.py $(PARTS)

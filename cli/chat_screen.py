@@ -23,6 +23,7 @@ from ..serving.conversations.stream import LiveEvent
 from .terminal import plain
 
 _HELP = """Type a message at any time, also while the team works.
+  /stop     stop the task, and keep the standing orders
   /cancel   stop the task and every standing order
   /orders   list the standing orders
   /quit     leave (or Ctrl-D)
@@ -37,7 +38,8 @@ class Chat:
         self._has_journal = has_journal
         self._asking: Approval | None = None
         self._streamed = ""
-        self._awaits_reply = self._failed = False
+        self._unanswered: set[str] = set()
+        self._failed = False
         self._colours = sys.stdout.isatty() and "NO_COLOR" not in os.environ
 
     async def run(self, greeting: str) -> int:
@@ -52,6 +54,8 @@ class Chat:
                     break
                 if line.strip() == "/cancel":
                     await self._conversation.cancel()
+                elif line.strip() == "/stop":
+                    await self._conversation.stop()
                 else:
                     self._take(line.strip())
                 if not typed:
@@ -67,7 +71,7 @@ class Chat:
         return int(self._failed and not typed)
 
     async def _until_settled(self) -> None:
-        while self._awaits_reply and not (self._asking and self._asking.pending):
+        while self._unanswered and not (self._asking and self._asking.pending):
             await anyio.sleep(0.01)
 
     async def _finish(self, typed: bool) -> None:
@@ -85,8 +89,7 @@ class Chat:
             elif line and self._asking and self._asking.pending:
                 _answer(self._asking, line)
             elif line:
-                self._conversation.send(line)
-                self._awaits_reply = True
+                self._unanswered.add(self._conversation.send(line))
         except OnbeatError as error:
             self._print(str(error))
         self._ask_next()
@@ -109,7 +112,7 @@ class Chat:
         if label or self._streamed.strip() != reply.text.strip():
             self._print(label + reply.text)
         self._end_streamed_line()
-        self._awaits_reply = False
+        self._unanswered -= set(reply.answers)
         self._failed |= reply.status in ("failed", "timed_out")
 
     def _ask_next(self) -> None:

@@ -38,14 +38,17 @@ def add_live_arguments(parser: argparse.ArgumentParser) -> None:
     policy.add_argument("--approval-timeout", default="5m", metavar="TIME", help="then it is denied (default: 5m)")
 
 
-def conversations_from(args: argparse.Namespace) -> Callable[..., Conversation]:
-    """Makes conversations as the flags say, each with apps of its own. It takes `Conversation`'s other options."""
+def conversations_from(args: argparse.Namespace, *, shared: bool = False) -> Callable[..., Conversation]:
+    """Makes conversations as the flags say, each with apps of its own. It takes `Conversation`'s other options.
+
+    If the MCP servers are `shared`, they are left to the host.
+    """
     from ..serving import Conversation, Policy
     from ..serving.conversations.readiness import check_team
 
     team = check_team(team_from(args))
     policy = Policy(allow=args.allow, ask=args.ask, deny=args.deny, timeout=args.approval_timeout)
-    make_apps = _apps_from(args)
+    make_apps = _apps_from(args, {} if shared else servers_from(args))
     timezone = args.timezone or ("UTC" if uses_phone(args) else None)
 
     def create(**options: Any) -> Conversation:
@@ -66,11 +69,18 @@ def uses_phone(args: argparse.Namespace) -> bool:
     return not (args.mcp or args.apps)
 
 
-def _apps_from(args: argparse.Namespace) -> Callable[[], Mapping[str, object] | Sequence[object]]:
+def servers_from(args: argparse.Namespace) -> Mapping[str, object]:
+    from ..environment.live.mcp_config import McpServer
+
+    return McpServer.from_config(args.mcp) if args.mcp else {}
+
+
+def _apps_from(
+    args: argparse.Namespace, servers: Mapping[str, object]
+) -> Callable[[], Mapping[str, object] | Sequence[object]]:
     import time
 
     from ..environment.live.apps import name_apps
-    from ..environment.live.mcp_config import McpServer
     from ..protocols.errors import InputError
     from ..protocols.files import load_object
 
@@ -78,7 +88,6 @@ def _apps_from(args: argparse.Namespace) -> Callable[[], Mapping[str, object] | 
         from ..evaluation.suite.drafting.background import phone_apps
 
         return lambda: phone_apps(time.time())
-    servers = McpServer.from_config(args.mcp) if args.mcp else {}
     own = load_object(args.apps) if args.apps else ()
 
     def make() -> Mapping[str, object]:

@@ -1,12 +1,16 @@
-"""Runs a team on real tools: conversations, approvals, restarts and A2A."""
+"""Runs a team on real tools: conversations, approvals, restarts, hosts and A2A."""
 
 from ..environment.live.mcp_config import McpServer
 from .a2a.entry import a2a_app, remote_executor
-from .conversations.approval import Approval, Policy
+from .conversations.approval import Approval, PendingApproval, Policy
 from .conversations.conversation import Conversation
+from .conversations.encoding import as_json
 from .conversations.scripts import ask
 from .conversations.stream import Reply, Skipped, Text
+from .hosting.host import Host
+from .hosting.hosted import HostedConversation
 
 __all__ = [
-    "Approval", "Conversation", "McpServer", "Policy", "Reply", "Skipped", "Text", "a2a_app", "ask", "remote_executor",
+    "Approval", "Conversation", "Host", "HostedConversation", "McpServer", "PendingApproval", "Policy", "Reply",
+    "Skipped", "Text", "a2a_app", "as_json", "ask", "remote_executor",
 ]  # fmt: skip

@@ -11,10 +11,11 @@ from ...protocols.errors import InputError, require
 from ...teams.spec.team import ExternalExecutor
 from ..addresses import is_loopback
 from ..conversations.conversation import Conversation
+from ..hosting.host import Host
 
 
 def a2a_app(
-    conversation: Callable[[str], Conversation],
+    conversation: Host | Callable[[str], Conversation],
     url: str,
     *,
     name: str = "onbeat",
@@ -25,19 +26,27 @@ def a2a_app(
     max_request_bytes: int = 2**20,
     state: str | os.PathLike[str] | None = None,
 ) -> Any:
-    """An ASGI app that serves a conversation for each A2A context. `conversation(id)` makes one, not yet opened.
+    """An ASGI app that serves a conversation for each A2A context.
 
-    `url` is where clients call it, and the only Host that it answers to. Unless that is loopback, it needs a `token`.
-    `state` is a folder in which it notes the open conversations, to open them again after a restart.
+    `conversation` is a `Host`, not yet opened, which keeps them in its store. Or it is a function that makes one from
+    its id: then up to `max_conversations` stay open, and `state` is a folder that lists them for a restart.
+    `url` is where clients call it, and the only Host header that it answers to. Unless loopback, it needs a `token`.
     """
     require_a2a()
-    from .hosting import Hosting
+    from .contexts import StoredContexts
+    from .open_contexts import OpenContexts
     from .server import build_app
 
     if max_conversations < 1 or max_request_bytes < 1:
         raise InputError("The limits on conversations and on a request's size must be at least 1.")
-    hosting = Hosting(conversation, max_conversations, parse_duration(idle_timeout), Path(state) if state else None)
-    return build_app(hosting, name, description, url, token, max_request_bytes)
+    if not isinstance(conversation, Host):
+        folder = Path(state) if state else None
+        contexts = OpenContexts(conversation, max_conversations, parse_duration(idle_timeout), folder)
+    elif state:
+        raise InputError("A Host keeps its conversations in its store. Leave out `state`.")
+    else:
+        contexts = StoredContexts(conversation)
+    return build_app(contexts, name, description, url, token, max_request_bytes)
 
 
 def remote_executor(

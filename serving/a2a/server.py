@@ -19,7 +19,7 @@ from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
 from ..http import Guard
-from .hosting import Hosting
+from .contexts import Contexts
 from .tasks import Intake, TeamExecutor
 
 MAX_STORED_TASKS = 2000
@@ -46,19 +46,19 @@ class RecentTasks(InMemoryTaskStore):
             await self.delete(oldest, owner)
 
 
-def build_app(hosting: Hosting, name: str, description: str, url: str, token: str | None, max_bytes: int) -> ASGIApp:
+def build_app(contexts: Contexts, name: str, description: str, url: str, token: str | None, max_bytes: int) -> ASGIApp:
     card = _card(name, description, url, secured=token is not None)
     handler = DefaultRequestHandler(
-        TeamExecutor(hosting),
+        TeamExecutor(contexts),
         RecentTasks(),
         card,
-        request_context_builder=Intake(hosting),
+        request_context_builder=Intake(contexts),
         interrupted_task_timeout=_PARKED_SECONDS,
     )
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncGenerator[None]:
-        async with hosting.running(), contextlib.aclosing(handler):
+        async with contexts.running(), contextlib.aclosing(handler):
             yield
 
     routes = [*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)]

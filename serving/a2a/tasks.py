@@ -1,5 +1,7 @@
 """Maps A2A's tasks onto conversations: a context is a conversation, and a task lasts until the team's reply."""
 
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -13,15 +15,16 @@ from pydantic_core import to_jsonable_python
 
 from ...protocols.base import JsonObject, to_json
 from ...protocols.errors import InputError, OnbeatError
-from ...protocols.events import CallStarted, Sent
+from ...protocols.events import CallStarted, Fault, Sent
 from ...protocols.logs import log
 from ...protocols.messages import Delegate
-from ..conversations.approval import Approval, answer_in_words
-from ..conversations.stream import Reply, Subscription, Text
+from ..conversations.approval import Approval, PendingApproval, refusal_in
+from ..conversations.inputs import MAX_ID_LENGTH
+from ..conversations.stream import Reply, Text
+from ..hosting.attendant import HOST
+from .contexts import Chat, Contexts, Following, Full
 from .data import data_part, plain_data
-from .hosting import Full, Hosted, Hosting
 
-_MAX_ID_LENGTH = 200
 _DELIVERED = "onbeat.delivered"
 _REPLY_ARTIFACT = "reply"
 
@@ -59,20 +62,20 @@ class _Request:
 class Intake(SimpleRequestContextBuilder):
     """Sees each message before the SDK queues it behind its task's running request, where it would never be read."""
 
-    def __init__(self, hosting: Hosting) -> None:
+    def __init__(self, contexts: Contexts) -> None:
         super().__init__()
-        self._hosting = hosting
+        self._contexts = contexts
 
     async def build(self, *args: Any, **kwargs: Any) -> RequestContext:
         context = await super().build(*args, **kwargs)
         assert context.message and context.context_id
-        if len(context.context_id) > _MAX_ID_LENGTH:
-            raise InvalidParamsError(message=f"A context id has at most {_MAX_ID_LENGTH} characters.")
+        if len(context.context_id) > MAX_ID_LENGTH:
+            raise InvalidParamsError(message=f"A context id has at most {MAX_ID_LENGTH} characters.")
         request = _Request.of(context.message)
-        hosted = self._hosting.find(context.context_id)
-        if hosted and context.task_id in hosted.followers:
+        is_running = context.task_id in self._contexts.followers(context.context_id)
+        if is_running and (chat := self._contexts.find(context.context_id)):
             try:
-                _deliver(hosted, request, shown=None)
+                await _deliver(chat, request, shown=None)
             except OnbeatError as error:
                 raise InvalidParamsError(message=str(error)) from None
             context.call_context.state[_DELIVERED] = True
@@ -80,32 +83,28 @@ class Intake(SimpleRequestContextBuilder):
 
 
 class TeamExecutor(AgentExecutor):
-    def __init__(self, hosting: Hosting) -> None:
-        self._hosting = hosting
+    def __init__(self, contexts: Contexts) -> None:
+        self._contexts = contexts
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         if context.call_context.state.get(_DELIVERED):
             return
         assert context.message and context.task_id and context.context_id
         task = TaskUpdater(event_queue, context.task_id, context.context_id)
-        try:
-            hosted = await self._hosting.get(context.context_id)
-            events = hosted.follow(task.task_id)
-        except Exception as error:
-            await _announce(context, event_queue)
-            return await _refuse(task, error)
-        try:
-            await _announce(context, event_queue)  # only now, so that a message to this task finds it running
-            outcome = await _take_turn(hosted, context, task, events)
-        finally:
-            hosted.leave(task.task_id, events)
+        async with AsyncExitStack() as turn:
+            try:
+                chat, following = await turn.enter_async_context(self._contexts.follow(task.context_id, task.task_id))
+            except Exception as error:
+                await _announce(context, event_queue)
+                return await _refuse(task, error)
+            outcome = await _take_turn(chat, following, context, event_queue, task)
         await _conclude(task, outcome)
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.task_id and context.context_id
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
-        if hosted := self._hosting.find(context.context_id):
-            await hosted.conversation.cancel()
+        if chat := self._contexts.find(context.context_id):
+            await chat.cancel()
 
 
 async def _announce(context: RequestContext, event_queue: EventQueue) -> None:
@@ -122,53 +121,62 @@ async def _refuse(task: TaskUpdater, error: Exception) -> None:
 
 @dataclass(frozen=True)
 class _Asking:
-    approval: Approval
+    approval: PendingApproval
     problem: str = ""
 
 
 async def _take_turn(
-    hosted: Hosted, context: RequestContext, task: TaskUpdater, events: Subscription
+    chat: Chat, following: Following, context: RequestContext, event_queue: EventQueue, task: TaskUpdater
 ) -> Reply[Any] | _Asking:
     assert context.message
-    conversation, request, shown = hosted.conversation, _Request.of(context.message), _shown_approval(context)
-    is_answer = bool(request.decision or (shown and request.text))
-    unheard = [event for event in events.drain() if isinstance(event, Reply) and event.status != "cancelled"]
+    request, shown = _Request.of(context.message), _shown_approval(context)
+    is_answer, only_listens = bool(request.decision or (shown and request.text)), request.listen and not request.text
+    unheard = await following.catch_up()
+    if not (owes_reply := await chat.owes_reply()):
+        unheard += await following.catch_up()  # it may have been given just now
+    unheard = [reply for reply in unheard if reply.status != "cancelled"]
+    message, problem = None, ""
     try:
-        _deliver(hosted, request, shown)
-        problem = ""
+        message = await _deliver(chat, request, shown)
     except OnbeatError as error:
         problem = f"{error} "
+    await _announce(context, event_queue)  # only now, so that what a client does to this task comes after its message
     outcome: Reply[Any] | _Asking | None = None
-    if waiting := conversation.approvals:
+    if waiting := await chat.approvals():
         outcome = _Asking(waiting[0], problem)
-    elif unheard and ((request.listen and not request.text) or (is_answer and not conversation.owes_reply)):
+    elif unheard and (only_listens or (is_answer and not owes_reply)):
         outcome = unheard.pop()
-    elif problem and not (is_answer and conversation.owes_reply):
+    elif problem and not (is_answer and owes_reply):
         outcome = Reply(problem.strip(), "failed")
-    elif is_answer and not conversation.owes_reply:
+    elif is_answer and not owes_reply:
         outcome = Reply("Your answer was passed on.")
     await task.start_work()
     for reply in unheard:
         await task.add_artifact([_text(reply.text)], name="earlier")
-    return outcome or await _follow(task, events)
+
+    def is_wanted(reply: Reply[Any]) -> bool:
+        return message in reply.answers if message else bool(reply.answers) or not is_answer
+
+    return outcome or await _follow(chat, following, task, is_wanted)
 
 
-def _deliver(hosted: Hosted, request: _Request, shown: str | None) -> None:
-    """A yes in words counts only for the request that this task last showed."""
-    wanted = request.decision["approval"] if request.decision else shown if request.text else None
-    if wanted is None:
-        if request.text:
-            hosted.conversation.send(request.text)
-        return
-    approval = next((waiting for waiting in hosted.conversation.approvals if waiting.id == str(wanted)), None)
-    if approval is None:
-        raise InputError("That write no longer waits for approval.")
-    if request.decision is None:
-        answer_in_words(approval, request.text)
-    elif request.decision["decision"] == "approve":
-        approval.approve(**request.decision.get("args", {}))
+async def _deliver(chat: Chat, request: _Request, shown: str | None) -> str | None:
+    """Returns the id if it is a message. A yes in words counts only for the request that this task last showed."""
+    decision = request.decision
+    if decision and decision["decision"] == "approve":
+        was_waiting = await chat.approve(str(decision["approval"]), **decision.get("args", {}))
+    elif decision:
+        was_waiting = await chat.deny(str(decision["approval"]), str(decision.get("reason", "")))
+    elif not request.text:
+        return None
+    elif shown is None:
+        return await chat.send(request.text)
     else:
-        approval.deny(str(request.decision.get("reason", "")))
+        reason = refusal_in(request.text)
+        was_waiting = await (chat.approve(shown) if reason is None else chat.deny(shown, reason))
+    if not was_waiting:
+        raise InputError("That write no longer waits for approval.")
+    return None
 
 
 def _shown_approval(context: RequestContext) -> str | None:
@@ -178,14 +186,20 @@ def _shown_approval(context: RequestContext) -> str | None:
     return next((data["approval"] for data in get_data_parts(parts) if "approval" in data), None)
 
 
-async def _follow(task: TaskUpdater, events: Subscription) -> Reply[Any] | _Asking:
+async def _follow(
+    chat: Chat, following: Following, task: TaskUpdater, is_wanted: Callable[[Reply[Any]], bool]
+) -> Reply[Any] | _Asking:
     streaming = False
-    async for event in events:
+    async for event in following.events:
         match event:
-            case Reply():
+            case Reply() if is_wanted(event):
                 return event
-            case Approval(pending=True):
-                return _Asking(event)
+            case Reply():
+                await task.add_artifact([_text(event.text)], name="earlier")
+            case Approval() | PendingApproval() if waiting := await chat.approvals():
+                return _Asking(waiting[0])
+            case Fault() if event.agent == HOST:
+                return Reply(event.detail, "failed")
             case Text():
                 await task.add_artifact([_text(event.text)], _REPLY_ARTIFACT, _REPLY_ARTIFACT, append=streaming)
                 streaming = True

@@ -11,18 +11,18 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import anyio
 
+from ...environment.live.world import LiveWorld
 from ...protocols.base import JsonObject
 from ...protocols.durations import parse_duration
-from ...protocols.errors import InputError, ToolError
-from ...protocols.events import ApprovalChanged
+from ...protocols.errors import InputError
 from ...protocols.logs import log
-from ...protocols.world import World, WriteRequest
+from ...protocols.world import WriteRequest
 from .home_loop import HomeLoop
 
 Decision: TypeAlias = Literal["allow", "deny", "ask"]
 Rule: TypeAlias = str | Callable[[WriteRequest], bool]
 
-_DENIED_BY_POLICY = "The approval policy forbids this write. Tell the user."
+UNANSWERED = "Nobody approved this write in time."
 
 
 class Policy:
@@ -62,12 +62,15 @@ class Policy:
             return "deny"
         return self.default
 
-    def check_patterns(self, world: World) -> None:
+    def check_patterns(self, world: LiveWorld) -> None:
         """A misspelt `deny` or `ask` would let its tool through, so it is refused. A misspelt `allow` only asks."""
         writes = [tool.name for app in world.apps if app.access != "system" for tool in app.tools if tool.writes]
         for decision, rules in self._rules.items():
             for rule in rules:
-                if isinstance(rule, str) and rule != "*" and not any(fnmatchcase(name, rule) for name in writes):
+                if not isinstance(rule, str) or rule == "*":
+                    continue
+                is_left_out = any(fnmatchcase(rule, each) or fnmatchcase(each, rule) for each in world.left_out)
+                if not is_left_out and not any(fnmatchcase(name, rule) for name in writes):
                     problem = (
                         f"The policy's {decision} pattern '{rule}' matches no write, and reads need no approval. "
                         f"The writes are: {', '.join(writes) or 'none'}."
@@ -93,12 +96,31 @@ def _matches(rule: Rule, request: WriteRequest) -> bool:
     return bool(result)
 
 
+@dataclass(frozen=True)
+class PendingApproval:
+    """A write that waits, as the store tells of it. Answer it by its id."""
+
+    id: str
+    agent: str
+    tool: str
+    args: JsonObject
+    order: str | None
+    expires: float
+    type: Literal["approval"] = "approval"
+
+
 class Approval:
     """A write that waits for the host. The first answer counts, from any thread."""
 
     type: Literal["approval"] = "approval"
 
-    def __init__(self, request: WriteRequest, expires: float, vet: Callable[[JsonObject], JsonObject]) -> None:
+    def __init__(
+        self,
+        request: WriteRequest,
+        expires: float,
+        vet: Callable[[JsonObject], JsonObject],
+        on_answer: Callable[[JsonObject | str], None],
+    ) -> None:
         self.id = request.id
         self.agent = request.agent
         self.tool = request.tool
@@ -107,7 +129,7 @@ class Approval:
         """The standing order in words, if the write is to be made later."""
         self.expires = expires
         self._requested = request.args
-        self._vet = vet
+        self._vet, self._on_answer = vet, on_answer
         self._home, self._lock, self._answered = HomeLoop(), threading.Lock(), anyio.Event()
         self._answer: JsonObject | str | None = None
 
@@ -134,71 +156,38 @@ class Approval:
                 return False
             self._answer = answer
         self._home.call(self._answered.set)
+        self._home.call(lambda: self._on_answer(answer))
         return True
 
-    async def _outcome(self, timeout: float) -> JsonObject:
+    async def _wait(self, seconds: float) -> JsonObject | str:
+        """The arguments to write with, or why the write is denied."""
         try:
-            with anyio.move_on_after(timeout):
+            with anyio.move_on_after(seconds):
                 await self._answered.wait()
+            self._settle(UNANSWERED)
         finally:
-            self._settle("Nobody approved this write in time.")
-        if not isinstance(self._answer, dict):
-            raise ToolError(f"{self._answer} Don't repeat it unchanged.")
-        return self._answer
+            with self._lock:  # a wait that was cancelled takes no answer, and has given none
+                self._answer = answer = UNANSWERED if self._answer is None else self._answer
+        return answer
+
+    def described(self) -> PendingApproval:
+        return PendingApproval(self.id, self.agent, self.tool, copy.deepcopy(self._requested), self.order, self.expires)
 
     def __repr__(self) -> str:
         return f"Approval({self.tool}, {self.args!r}, agent={self.agent!r})"
 
 
-def answer_in_words(approval: Approval, text: str) -> None:
-    """Only a bare yes approves. Anything else denies, and the agent gets the words as the reason."""
+def refusal_in(text: str) -> str | None:
+    """Only a bare yes approves, and gives None. Anything else denies, and the agent gets the words as the reason."""
     word = text.strip().lower().rstrip(".!")
-    if word in ("y", "yes", "approve"):
+    return None if word in ("y", "yes", "approve") else "" if word in ("n", "no", "deny") else text.strip()
+
+
+def answer_in_words(approval: Approval, text: str) -> None:
+    if (reason := refusal_in(text)) is None:
         approval.approve()
     else:
-        approval.deny("" if word in ("n", "no", "deny") else text.strip())
+        approval.deny(reason)
 
 
 OnApproval: TypeAlias = Callable[[Approval], Awaitable[object] | object]
-
-
-@dataclass
-class ApprovalDesk:
-    """The `Approver` that a conversation gives its team: applies the policy and holds the open requests."""
-
-    policy: Policy
-    world: World
-    announce: Callable[[Approval], None]
-    pending: dict[str, Approval]
-
-    async def __call__(self, request: WriteRequest) -> JsonObject:
-        decision = self.policy.decide(request)
-        if decision == "allow":
-            return request.args
-        if decision == "deny":
-            raise ToolError(_DENIED_BY_POLICY)
-        expires = self.world.clock.now() + self.policy.timeout
-        approval = self.pending[request.id] = Approval(request, expires, lambda args: self._vet(request, args))
-        try:
-            self._record(request, request.args, "asked")
-            self.announce(approval)
-            args = await approval._outcome(self.policy.timeout)  # pyright: ignore[reportPrivateUsage]
-        finally:
-            self.pending.pop(request.id, None)
-        self._record(request, args, "approved" if args == request.args else "edited")
-        return args
-
-    def _record(self, request: WriteRequest, args: JsonObject, change: Literal["asked", "approved", "edited"]) -> None:
-        now, args = self.world.clock.now(), copy.deepcopy(args)  # the host's readers get this event too
-        self.world.record(
-            ApprovalChanged(time=now, id=request.id, agent=request.agent, tool=request.tool, args=args, change=change)
-        )
-
-    def _vet(self, request: WriteRequest, args: JsonObject) -> JsonObject:
-        try:
-            args = self.world.check(request.tool, args)
-        except ToolError as error:
-            raise InputError(f"The edited call is invalid: {error}") from None
-        if self.policy.decide(request.model_copy(update={"args": args})) == "deny":
-            raise InputError("The policy denies the edited call. Edit it differently, or deny it.")
-        return args

@@ -4,42 +4,50 @@ import asyncio
 import inspect
 import os
 import sys
+import threading
 import uuid
 import warnings
-import weakref
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, cast, get_args, overload
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, get_args, overload
 
-import anyio
-import anyio.lowlevel
 from anyio.abc import TaskGroup
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
-from ...environment.live.apps import Apps
-from ...environment.live.world import LiveWorld, find_timezone, open_world, unwrapped_task_group
-from ...environment.signatures import to_plain
-from ...models.spec import Resolver
+from ...environment.live.apps import Apps, LiveApp, name_apps
+from ...environment.live.world import LiveWorld, open_world, unwrapped_task_group
+from ...environment.zones import find_timezone
+from ...models.spec import ModelSpec, Resolver
 from ...protocols.base import Json
 from ...protocols.clock import current_clock
 from ...protocols.durations import parse_duration
 from ...protocols.errors import InputError, OnbeatError
-from ...protocols.events import Event, Sent
-from ...protocols.files import explain
+from ...protocols.events import CallEnded, Event, Sent
 from ...protocols.logs import log
-from ...protocols.messages import USER, Notice, Question, Report
+from ...protocols.messages import USER, WORLD, Envelope, Notice, Question, Report
+from ...protocols.model import Attachment, Usage
 from ...protocols.trace import TraceHeader
 from ...teams.spec.roles import misfits
 from ...teams.spec.team import MissedPolicy, Team
-from .approval import Approval, ApprovalDesk, OnApproval, Policy
+from ..stores.journal import StoredJournal, open_journal
+from ..stores.store import MAILBOX_SIZE, MailboxFull
+from .approval import Approval, OnApproval, Policy
+from .approval_desk import ApprovalDesk
+from .bridge import Bridge
+from .encoding import Said, as_json
+from .event_log import EventLog
 from .home_loop import HomeLoop
-from .journal import SqliteJournal
+from .inputs import MessageId, notification, user_message
 from .readiness import check_models, check_team
-from .stream import LiveEvent, Reply, Subscription, Text
+from .replies import Replies
+from .stream import LiveEvent, Reply, Subscription, Text, answers
 from .trace_file import TraceFile
+from .write_ahead import write_ahead
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -55,6 +63,17 @@ _UNHEARD = (
     "an `on_approval` or a `policy`. With no answer it is denied."
 )
 _NO_ANSWER = "What `on_approval` returns is no answer, so the write still waits. Call approval.approve() or .deny()."
+
+
+@dataclass(frozen=True)
+class Running:
+    """The parts of an open conversation."""
+
+    world: LiveWorld
+    run: "TeamRun"
+    bridge: Bridge
+    desk: ApprovalDesk
+    tasks: TaskGroup
 
 
 class Conversation:
@@ -94,14 +113,15 @@ class Conversation:
         self._missed: MissedPolicy = missed
         self._grace, self._tool_timeout = parse_duration(grace), parse_duration(tool_timeout)
         self._timezone, self._resolve, self._tracer_provider = find_timezone(timezone), resolve, tracer_provider
-        self._readers = weakref.WeakSet[Subscription]()
-        self._approvals: dict[str, Approval] = {}
-        self._answer_type: TypeAdapter[Any] | None = None
-        self._closed = False
+        self._log, self._replies = EventLog(), Replies()
+        self._journal: StoredJournal | None = None
+        self._is_hosted = False
+        self._arriving, self._door = deque[tuple[Notice, TypeAdapter[Any] | None]](), threading.Lock()
+        self._callbacks = 0
         self._trace: TraceFile | None = None
         self._spans: Spans | None = None
         self._lifetime: AbstractAsyncContextManager[None] | None = None
-        self._running: tuple[LiveWorld, TeamRun, TaskGroup] | None = None
+        self._running: Running | None = None
 
     async def __aenter__(self) -> Self:
         if self._lifetime:
@@ -118,10 +138,10 @@ class Conversation:
 
     @asynccontextmanager
     async def _live(self) -> AsyncGenerator[None]:
-        with ExitStack() as cleanup:
-            cleanup.callback(self._close)
-            journal = self._open_journal(cleanup)
-            if self._resolve is None:
+        async with AsyncExitStack() as cleanup:
+            cleanup.callback(self._log.close)
+            journal = await self._open_journal(cleanup)
+            if self._resolve is None and any(isinstance(model, ModelSpec) for model in self.team.models().values()):
                 await current_clock().outside(lambda: asyncio.to_thread(check_models, self.team), timed=False)
             async with (
                 open_world(self._apps, self._timezone, self._tool_timeout, self._record) as world,
@@ -130,40 +150,53 @@ class Conversation:
                 self._policy.check_patterns(world)
                 for problem in misfits(self.team, [app.name for app in world.apps if app.access != "system"]):
                     warnings.warn(problem, stacklevel=4)
-                self._open_records(cleanup)
+                self._open_records(cleanup, world)
+                desk = ApprovalDesk(self._policy, world, self._announce, journal, resumes=self._is_hosted)
                 run = self.team.start(
-                    world,
+                    write_ahead(world, journal) if journal else world,
                     resolve=self._resolve,
-                    approve=ApprovalDesk(self._policy, world, self._announce, self._approvals),
+                    approve=desk,
                     journal=journal,
-                    on_text=lambda text: self._publish(Text(text)),
+                    on_text=lambda text: self._log.publish(Text(text)),
                     missed=self._missed,
                     grace=self._grace,
                 )
-                self._running = world, run, tasks
-                tasks.start_soon(run.serve)
-                await world.attended.wait()  # by then, the journal's orders are back
-                yield
+                self._bridge = Bridge(run)
+                self._running = Running(world, run, self._bridge, desk, tasks)
+                try:
+                    tasks.start_soon(run.serve)
+                    await world.attended.wait()  # by then, the journal's orders are back
+                    for waiting in journal.claim.inputs if journal and not self._is_hosted else ():
+                        if waiting.value["type"] == "notice":
+                            self.deliver(Notice.model_validate(waiting.value))
+                    yield
+                finally:
+                    self._running, desk.is_closing = None, True
                 tasks.cancel_scope.cancel()
 
-    def _open_journal(self, cleanup: ExitStack) -> SqliteJournal | None:
-        if self._journal_path is None:
-            return None
-        journal = SqliteJournal(self._journal_path)
-        cleanup.callback(journal.close)
-        if not self._keeps_id:
-            self.id = journal.load("conversation").get("id", self.id)
-        journal.put("conversation", "id", self.id)
+    async def _open_journal(self, cleanup: AsyncExitStack) -> StoredJournal | None:
+        if self._journal_path is not None:
+            self._journal = await cleanup.enter_async_context(open_journal(self._journal_path, self.id))
+        if journal := self._journal:
+            if not (self._keeps_id or self._is_hosted):
+                self.id = journal.load("conversation").get("id", journal.claim.conversation)
+            journal.put("conversation", "id", self.id)
+            self._log.keep_in(journal)
+            self._replies = Replies(journal)
         return journal
 
-    def _open_records(self, cleanup: ExitStack) -> None:
+    def _open_records(self, cleanup: AsyncExitStack, world: LiveWorld) -> None:
         clock = current_clock()
         if self._wanted_trace is not None:
             header = TraceHeader(
                 start_time=clock.now(),
                 team=self.team.name,
                 stand_in=any(getattr(model, "stand_in", False) for model in self.team.models().values()),
-                settings={"conversation": self.id, "timezone": str(self._timezone)},
+                settings={
+                    "conversation": self.id,
+                    "timezone": str(self._timezone),
+                    "apps": [app.model_dump(mode="json") for app in world.apps if app.access != "system"],
+                },
             )
             self._trace = TraceFile(self._wanted_trace, header)
             self.trace_path = self._trace.path
@@ -176,12 +209,7 @@ class Conversation:
                 self._spans = Spans(provider, self.id, self.team.name, clock.now)
                 cleanup.callback(self._spans.close)
 
-    def _close(self) -> None:
-        self._running, self._closed = None, True
-        for reader in self._readers:
-            reader.close()
-
-    def _open(self) -> "tuple[LiveWorld, TeamRun, TaskGroup]":
+    def _open(self) -> Running:
         if self._running is None:
             raise OnbeatError("This conversation is not open. Use it inside `async with Conversation(...) as chat:`.")
         return self._running
@@ -193,141 +221,187 @@ class Conversation:
                 "or notify, or hand a coroutine to that loop with asyncio.run_coroutine_threadsafe."
             )
 
-    def send(self, text: str, *, result: type[Any] | None = None) -> None:
-        """Give the team a message and return at once. In the middle of a task, it amends that task."""
-        world, _, _ = self._open()
-        if not isinstance(cast(object, text), str) or not text.strip():
-            raise InputError("A message needs some text.")
-        try:
-            answer_type = self._answer_type if result is None else TypeAdapter(result)  # it holds until answered
-            schema = answer_type and answer_type.json_schema()
-        except PydanticUserError:
-            raise InputError(
-                f"{result!r} has no JSON form. Use a pydantic model, a dataclass or a JSON type."
-            ) from None
+    def send(self, text: str, *, result: type[Any] | None = None, attachments: Sequence[Attachment] = ()) -> MessageId:
+        """Give the team a message, and return its id. In the middle of a task, it amends that task.
 
-        def deliver() -> None:
-            world.push(Notice(time=world.clock.now(), text=_whole_characters(text), result_schema=schema))
-            self._answer_type = answer_type
+        Another thread waits until the message is in the journal. On the event loop, await the id for that.
+        """
+        return self._accept(*user_message(self._open().world.clock.now(), text, result, attachments))
 
-        self._home.call(deliver)
+    def notify(self, app: str, text: str, *, event: str = "", **data: Json) -> MessageId:
+        """Tell the team that something happened in an app. It is read as data, and never as the user's words."""
+        return self._accept(notification(self._open().world.clock.now(), app, text, event, data), None)
+
+    def _accept(self, notice: Notice, answer_type: TypeAdapter[Any] | None) -> MessageId:
+        id, journal = MessageId(notice.id), self._journal
+        with self._door:
+            if len(self._arriving) + self._open().bridge.backlog >= MAILBOX_SIZE:
+                raise MailboxFull
+            id.stored = journal and journal.add_input(notice.id, as_json(notice))
+            if not self._is_hosted:  # a host finds it in the store
+                self._arriving.append((notice, answer_type))
+        self._home.call(self._let_in)
+        if id.stored and not self._home.is_here:
+            id.stored.result()
+        return id
+
+    def _let_in(self) -> None:
+        while self._arriving and self._running:
+            self.deliver(*self._arriving.popleft())
 
     @overload
-    async def ask(self, text: str) -> Reply[None]: ...
+    async def ask(self, text: str, *, attachments: Sequence[Attachment] = ()) -> Reply[None]: ...
     @overload
-    async def ask(self, text: str, *, result: type[T]) -> Reply[T]: ...
-    async def ask(self, text: str, *, result: type[Any] | None = None) -> Reply[Any]:
-        """Send a message and wait for the team's next one. With `result`, the reply holds a value of that type."""
-        async for event in self.stream(text, result=result):
-            if isinstance(event, Reply):
+    async def ask(self, text: str, *, result: type[T], attachments: Sequence[Attachment] = ()) -> Reply[T]: ...
+    async def ask(
+        self, text: str, *, result: type[Any] | None = None, attachments: Sequence[Attachment] = ()
+    ) -> Reply[Any]:
+        """Send a message and wait for the reply that answers it. With `result`, that holds a value of the type."""
+        turn = self._turn(text, result, attachments)
+        async for event in turn:
+            if isinstance(event, Reply) and answers(event, turn.ends_at_answer_to):
                 return event
-            if isinstance(event, Approval) and not self._on_approval and len(self._readers) == 1:
+            if isinstance(event, Approval) and not self._on_approval and len(self._log.readers) == 1:
                 warnings.warn(_UNHEARD, stacklevel=2)
         raise OnbeatError("The conversation was closed before the team replied.")
 
-    def stream(self, text: str, *, result: type[Any] | None = None) -> AsyncIterator[LiveEvent]:
-        """Send a message, and give the events of the whole team up to and including its `Reply`."""
+    def stream(
+        self, text: str, *, result: type[Any] | None = None, attachments: Sequence[Attachment] = ()
+    ) -> AsyncIterator[LiveEvent]:
+        """Send a message, and give the events of the whole team up to and including the `Reply` that answers it."""
+        return self._turn(text, result, attachments)
+
+    def _turn(self, text: str, result: type[Any] | None, attachments: Sequence[Attachment]) -> Subscription:
         events = self.events()
-        events.ends_at_reply = True
-        self.send(text, result=result)
+        events.ends_at_answer_to = self.send(text, result=result, attachments=attachments)
         return events
 
-    def events(self) -> Subscription:
-        """The approvals that wait, then every event from now until the conversation closes. Use `async for`."""
-        self._require_home("stream, ask or events")
-        reader = Subscription(self.approvals)
-        if self._closed:
-            reader.close()
-        self._readers.add(reader)
-        return reader
+    def events(self, *, after: int | None = None) -> Subscription:
+        """The approvals that wait, then every event from now until the conversation closes. Use `async for`.
 
-    def notify(self, app: str, text: str, *, event: str = "", **data: Json) -> None:
-        """Tell the team that something happened in an app. It is read as data, and never as the user's words."""
-        world, _, _ = self._open()
-        if not isinstance(cast(object, app), str) or not app:
-            raise InputError("A notification needs the name of the app that it comes from.")
-        notice = Notice(time=world.clock.now(), app=app, event=event, text=_whole_characters(text), data=to_plain(data))
-        self._home.call(lambda: world.push(notice))
+        With `after`, the `cursor` of an earlier iterator, it gives the events from there on instead.
+        """
+        self._require_home("stream, ask or events")
+        if after is not None:
+            self._open()
+        return self._log.subscribe(self.approvals, after)
+
+    async def history(self, *, limit: int = 100) -> list[Said]:
+        """The latest of the user's messages and the team's replies, oldest first."""
+        self._open()
+        self._require_home("history")
+        return await self._log.history(limit)
+
+    async def stop(self) -> None:
+        """Stop the task and every delegation, and keep the standing orders. A write that has begun is waited for."""
+        await self._stop("stop", keep_orders=True)
 
     async def cancel(self) -> None:
         """Stop the task, with every delegation and standing order. A write that has begun is waited for."""
-        world, run, _ = self._open()
-        self._require_home("cancel")
-        while world.has_unread and self._running:  # so that a message just sent is cancelled too
-            await anyio.lowlevel.checkpoint()
-        # The run opens a new scope once it has wound the task down. A message sent sooner would get its reply.
-        scope = run._task_scope  # pyright: ignore[reportPrivateUsage]
-        run.cancel()
-        while run._task_scope is scope and self._running:  # pyright: ignore[reportPrivateUsage]
-            await anyio.sleep(0.001)
+        await self._stop("cancel", keep_orders=False)
+
+    async def _stop(self, member: str, *, keep_orders: bool) -> None:
+        running = self._open()
+        self._require_home(member)
+        self._let_in()  # so that a message just sent is stopped too
+        await running.bridge.stop(keep_orders)
+        if self._journal:
+            await self._journal.flush()
 
     @property
     def approvals(self) -> list[Approval]:
         """The writes that wait for an answer, oldest first."""
-        return [approval for approval in list(self._approvals.values()) if approval.pending]
+        running = self._running
+        return [approval for approval in list(running.desk.pending.values()) if approval.pending] if running else []
 
     @property
     def orders(self) -> "Orders":
         """The team's standing orders, to list, add, amend or cancel."""
         self._require_home("orders")
-        return self._open()[1].orders
+        return self._open().run.orders
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens and the cost of every model call so far. With a journal, that is since it was begun."""
+        return self._replies.usage
 
     @property
     def owes_reply(self) -> bool:
-        """Whether the last message has yet to be answered."""
-        world, run, _ = self._open()
-        return world.has_unread or run.owes_answer
+        """Whether a message has yet to be answered."""
+        return self._open().bridge.owes_reply or any(notice.from_user for notice, _ in list(self._arriving))
 
     @property
     def busy(self) -> bool:
         """Whether closing now would interrupt something: a task, an approval or a standing order."""
         if self._running is None:
             return False
-        world, run, _ = self._running
-        return world.has_unread or run.busy or bool(self.approvals)
+        return bool(self._arriving or self._log.is_behind or self._running.run.busy or self.approvals)
+
+    # For a `Host`, and no part of the public interface.
+
+    def place(self, journal: StoredJournal, shared: Sequence[LiveApp]) -> None:
+        """Before it opens: use the host's journal, and the host's apps beside its own."""
+        if self._journal_path is not None or self._lifetime:
+            raise InputError("A Host needs a new Conversation each time, with no `journal`, since it has the store.")
+        self.id, self._journal, self._is_hosted = journal.claim.conversation, journal, True
+        own = name_apps(self._apps)
+        if clash := own.keys() & {app.name for app in shared}:
+            raise InputError(f"The host and its conversations both have an app named {min(clash)}. Rename one.")
+        self._apps = {**own, **{app.name: app for app in shared}}
+
+    @property
+    def running(self) -> Running:
+        return self._open()
+
+    def deliver(self, notice: Notice, answer_type: TypeAdapter[Any] | None = None) -> None:
+        """The team's mailbox gains the input in the commit in which the store's queue loses it."""
+        if notice.from_user:
+            notice = self._replies.expect(notice, answer_type)
+        sender = USER if notice.from_user else WORLD
+        envelope = Envelope(id=notice.id, sender=sender, recipient="planner", time=notice.time, message=notice)
+        self._record(Sent(time=notice.time, envelope=envelope))
+        self._open().bridge.hear(notice)
+        if self._journal:
+            self._journal.settle(notice.id, {})
+
+    def idle_until(self) -> float | None:
+        """When it must be open again if it closes now, or None if that would interrupt something."""
+        running = self._open()
+        if self._callbacks or (due := running.bridge.idle_until()) is None:
+            return None
+        return min([due, *(approval.expires for approval in self.approvals)])
 
     def _record(self, event: Event) -> None:
+        said = None
+        if isinstance(event, Sent) and event.envelope.recipient == USER:
+            said = event.envelope.message
+            event = event.model_copy(update={"envelope": self._bridge.answering(event.envelope)})
         if self._trace:
             self._trace.write(event)
         if self._spans:
             self._spans.record(event)
-        self._publish(event)
-        if isinstance(event, Sent) and event.envelope.recipient == USER:
-            message = event.envelope.message
-            if isinstance(message, Report | Question):
-                self._publish(
-                    Reply[Any](message.text, "question") if isinstance(message, Question) else self._typed(message)
-                )
+        self._log.publish(event)
+        if isinstance(event, CallEnded) and event.reply:
+            self._replies.count(event.reply.usage)
+        elif isinstance(event, Sent) and isinstance(said, Report | Question):
+            is_aside = not event.envelope.answers and self._bridge.owes_reply
+            self._log.publish(self._replies.make(event.envelope, said, is_aside=is_aside))
 
-    def _typed(self, report: Report) -> Reply[Any]:
-        answer_type, self._answer_type = self._answer_type, None
-        if answer_type is None or report.status != "done":
-            return Reply(report.summary, report.status, None, report.receipts)
+    def _announce(self, approval: Approval, is_news: bool) -> None:
+        if is_news:
+            self._log.publish(approval)
+        if self._on_approval and self._running:
+            self._callbacks += 1
+            self._running.tasks.start_soon(self._call_back, self._on_approval, approval)
+
+    async def _call_back(self, on_approval: OnApproval, approval: Approval) -> None:
         try:
-            return Reply(report.summary, "done", answer_type.validate_python(report.result), report.receipts)
-        except ValidationError as error:  # the type's own validators, which no JSON Schema could tell the model of
-            return Reply(f"The answer does not fit its type: {explain(error)}", "failed", None, report.receipts)
-
-    def _publish(self, event: LiveEvent) -> None:
-        for reader in self._readers:
-            reader.push(event)
-
-    def _announce(self, approval: Approval) -> None:
-        self._publish(approval)
-        if self._on_approval:
-            self._open()[2].start_soon(_call_back, self._on_approval, approval)
-
-
-async def _call_back(on_approval: OnApproval, approval: Approval) -> None:
-    try:
-        if inspect.isawaitable(outcome := on_approval(approval)):
-            outcome = await outcome
-        if isinstance(outcome, bool) and approval.pending:
-            warnings.warn(_NO_ANSWER, stacklevel=1)
-    except Exception as error:
-        log.warning("on_approval raised, so the write is denied", tool=approval.tool, error=repr(error))
-        approval.deny()
-
-
-def _whole_characters(text: str) -> str:
-    return text.encode(errors="replace").decode()
+            if inspect.isawaitable(outcome := on_approval(approval)):
+                outcome = await outcome
+            if isinstance(outcome, bool) and approval.pending:
+                warnings.warn(_NO_ANSWER, stacklevel=1)
+        except Exception as error:
+            log.warning("on_approval raised, so the write is denied", tool=approval.tool, error=repr(error))
+            approval.deny()
+        finally:
+            self._callbacks -= 1

@@ -1,7 +1,10 @@
 import contextlib
+import functools
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import anyio
 import httpx
@@ -16,8 +19,9 @@ from loopback import Loopback
 from onbeat.cli import main as onbeat
 from onbeat.models import ScriptedModel
 from onbeat.protocols import InputError, ModelError
-from onbeat.serving import Conversation, Policy, a2a_app
+from onbeat.serving import Conversation, Host, Policy, a2a_app
 from onbeat.serving.a2a import server as a2a_server
+from onbeat.serving.a2a.state_folder import file_stem, take_in_journals
 from onbeat.serving.http import listen, running, url_of
 from onbeat.teams import Planner, Team
 
@@ -61,11 +65,20 @@ async def calling(url, headers=None):
         yield Caller(await create_client(url, ClientConfig(httpx_client=http)), http, url)
 
 
+@pytest.fixture(params=["host", pytest.param("function", marks=pytest.mark.slow)])
+def serve(request, tmp_path):
+    return functools.partial(serving, store=tmp_path / "store.sqlite" if request.param == "host" else None)
+
+
 @contextlib.asynccontextmanager
-async def serving(script, mail=None, options=lambda id: {}, **limits):
-    team = Team(Planner(ScriptedModel(script), apps="*"))
-    listener = listen("127.0.0.1", 0)
-    app = a2a_app(lambda id: Conversation(team, [mail or Mail()], **options(id)), url := url_of(listener), **limits)
+async def serving(script, mail=None, options=lambda id: {}, store=None, **limits):
+    """With no `store`, the conversations stay open."""
+    team, listener = Team(Planner(ScriptedModel(script), apps="*")), listen("127.0.0.1", 0)
+
+    def conversation(id):
+        return Conversation(team, [mail or Mail()], **options(id))
+
+    app = a2a_app(Host(conversation, store) if store else conversation, url := url_of(listener), **limits)
     headers = {"Authorization": f"Bearer {TOKEN}"} if "token" in limits else None
     with anyio.fail_after(120):
         async with running(app, listener), calling(url, headers) as caller:
@@ -82,8 +95,8 @@ def answer(task):
     )
 
 
-async def test_a_context_is_a_conversation_of_its_own():
-    async with serving(lambda request: f"Ada: {'I am Ada' in prompt_text(request)}") as caller:
+async def test_a_context_is_a_conversation_of_its_own(serve):
+    async with serve(lambda request: f"Ada: {'I am Ada' in prompt_text(request)}") as caller:
         first = await caller.say("I am Ada.")
         chunks = [update.artifact_update.last_chunk for update in caller.updates if update.HasField("artifact_update")]
         assert chunks == [False, True]
@@ -99,9 +112,9 @@ async def test_a_client_of_protocol_version_0_3_is_served_without_streaming():
     assert (task["status"]["state"], task["artifacts"][0]["parts"][0]["text"]) == ("completed", "Hello.")
 
 
-async def test_a_reply_made_while_no_task_is_open_comes_with_the_next_task():
+async def test_a_reply_made_while_no_task_is_open_comes_with_the_next_task(serve):
     script = [[call("schedule", delay=0.1, calls=[REMIND]), call("message_user", text="Set.")], "Hello."]
-    async with serving(script) as caller:
+    async with serve(script) as caller:
         first = await caller.say("Remind me.")
         await anyio.sleep(1)
         second = await caller.say("Hi.", context=first.context_id)
@@ -109,16 +122,16 @@ async def test_a_reply_made_while_no_task_is_open_comes_with_the_next_task():
     assert found == [("earlier", "Tea time."), ("reply", "Hello.")]
 
 
-async def test_an_unanswered_approval_is_denied_and_a_late_yes_gets_the_reply():
-    async with serving([SEND, "Not sent."], mail := Mail(), lambda id: {"policy": Policy(timeout=0.3)}) as caller:
+async def test_an_unanswered_approval_is_denied_and_a_late_yes_gets_the_reply(serve):
+    async with serve([SEND, "Not sent."], mail := Mail(), lambda id: {"policy": Policy(timeout=0.3)}) as caller:
         asked = await caller.say("Write to Kim.")
         await anyio.sleep(0.5)
         assert (answer(await caller.say("yes", asked)), mail.sent) == (("completed", "Not sent."), [])
 
 
-async def test_a_question_is_input_required_and_a_fault_is_failed():
+async def test_a_question_is_input_required_and_a_fault_is_failed(serve):
     script = [call("message_user", text="Which Kim?", question=True), "Kim Lee, then.", ModelError("no credit", "auth")]
-    async with serving(script) as caller:
+    async with serve(script) as caller:
         asked = await caller.say("Call Kim.")
         assert answer(asked) == ("input_required", "Which Kim?")
         assert answer(await caller.say("Lee.", asked)) == ("completed", "Kim Lee, then.")
@@ -134,8 +147,8 @@ async def test_a_question_is_input_required_and_a_fault_is_failed():
         ({"decision": "deny"}, []),
     ],
 )
-async def test_an_approval_is_input_required(response, sent):
-    async with serving([SEND, "Done."], mail := Mail()) as caller:
+async def test_an_approval_is_input_required(serve, response, sent):
+    async with serve([SEND, "Done."], mail := Mail()) as caller:
         asked = await caller.say("Write to Kim.")
         [request] = get_data_parts(asked.status.message.parts)
         assert (state(asked), request["tool"], mail.sent) == ("input_required", "Mail__send", [])
@@ -145,9 +158,9 @@ async def test_an_approval_is_input_required(response, sent):
         assert len(done.artifacts[0].metadata["receipts"]) == len(sent)
 
 
-async def test_a_bad_edit_asks_again_and_a_late_yes_approves_nothing_newer():
+async def test_a_bad_edit_asks_again_and_a_late_yes_approves_nothing_newer(serve):
     script = [SEND, call("Mail__send", to="everyone"), "Done."]
-    async with serving(script, mail := Mail()) as caller:
+    async with serve(script, mail := Mail()) as caller:
         first = await caller.say("Write to Kim.")
         id = get_data_parts(first.status.message.parts)[0]["approval"]
         again = await caller.say({"approval": id, "decision": "approve", "args": {"to": 3}}, first)
@@ -157,21 +170,21 @@ async def test_a_bad_edit_asks_again_and_a_late_yes_approves_nothing_newer():
         assert "no longer waits" in answer(late)[1] and "everyone" in answer(late)[1] and mail.sent == []
 
 
-async def test_cancel_stops_the_team_and_the_context_goes_on():
+async def test_cancel_stops_the_team_and_the_context_goes_on(serve):
     later = [call("schedule", delay=600, calls=[REMIND]), call("wait")]
 
     def status_of(request):
         return f"orders: {'orders' in json.loads(request.messages[-1].content.splitlines()[-1])}"
 
-    async with serving([later, status_of]) as caller:
+    async with serve([later, status_of]) as caller:
         task = await caller.begin("Remind me.")
         assert state(await caller.client.cancel_task(CancelTaskRequest(id=task.id))) == "canceled"
         assert answer(await caller.say("Well?", context=task.context_id)) == ("completed", "orders: False")
 
 
 @pytest.mark.parametrize("same_task", [True, False])
-async def test_a_message_in_the_middle_of_a_task_is_heard(same_task):
-    async with serving(lambda request: "Stopped." if "Enough" in prompt_text(request) else call("wait")) as caller:
+async def test_a_message_in_the_middle_of_a_task_is_heard(serve, same_task):
+    async with serve(lambda request: "Stopped." if "Enough" in prompt_text(request) else call("wait")) as caller:
         task = await caller.begin("Wait.")
         second = await caller.say("Enough.", task if same_task else None, task.context_id)
         assert answer(second) == answer(await caller.task(task.id)) == ("completed", "Stopped.")
@@ -190,6 +203,24 @@ async def test_a_standing_order_survives_a_restart_and_its_message_waits_for_the
             mail.inbox.append(f"News {len(mail.inbox)}")
             await anyio.sleep(0.2)
         assert answer(await caller.say({"listen": True}, context="../ada")) == ("completed", "Tea time.")
+
+
+async def test_a_host_delivers_after_a_restart_only_what_its_client_has_not_heard(tmp_path):
+    script = [[call("schedule", delay=0.5, calls=[REMIND]), call("message_user", text="Set.")]]
+    async with serving(script, store=tmp_path / "store.sqlite") as caller:
+        await caller.say("Remind me.", context="../ada")
+    async with serving([], store=tmp_path / "store.sqlite") as caller:
+        heard = await caller.say({"listen": True}, context="../ada")
+    assert [get_artifact_text(artifact) for artifact in heard.artifacts] == ["Tea time."]
+
+
+async def test_the_journals_in_a_state_folder_are_imported_once(tmp_path):
+    shutil.copy(Path(__file__).parent / "../released/v1/chat.sqlite", tmp_path / f"{file_stem('sample')}.sqlite")
+    (tmp_path / f"{file_stem('damaged')}.sqlite").write_text("Not a journal.")
+    for _ in range(2):
+        await take_in_journals(str(tmp_path / "onbeat.sqlite"), tmp_path)
+    async with Host(lambda id: Conversation(Team(Planner(ScriptedModel([])))), tmp_path / "onbeat.sqlite") as host:
+        assert await host.conversations() == ["sample"]
 
 
 async def test_a_full_server_rejects_and_makes_room_only_from_idle_conversations():
@@ -278,4 +309,4 @@ async def test_the_official_client_drives_onbeat_serve(tmp_path):
             server.wait(60)
     assert answer(done) == ("completed", "Kim has your email.")
     assert done.artifacts[0].metadata["receipts"][0]["tool"] == "Emails__send_email"
-    assert sorted(file.suffix for file in tmp_path.iterdir()) == [".jsonl", ".open", ".sqlite"]
+    assert sorted(file.suffix for file in tmp_path.iterdir()) == [".jsonl", ".lock", ".sqlite"]

@@ -1,52 +1,64 @@
-"""The open conversations of an A2A server: one for each context, up to a limit."""
+"""A2A contexts whose conversations stay open, up to a limit, with whatever journals and apps they were made with."""
 
 import contextlib
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
-from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from ...protocols.errors import OnbeatError
 from ...protocols.logs import log
+from ..conversations.approval import PendingApproval
 from ..conversations.conversation import Conversation
-from ..conversations.stream import Subscription
-
-MAX_TASKS_PER_CONVERSATION = 16
-
-
-class Full(OnbeatError):
-    """The server has no room for this."""
+from ..conversations.stream import Reply, Subscription
+from .contexts import Chat, Contexts, Following, Full
+from .state_folder import file_stem
 
 
 @dataclass(eq=False)
-class Hosted:
+class _Open:
     conversation: Conversation
     scope: anyio.CancelScope
     unheard: Subscription | None
     """Collects what happens while no request is following the conversation."""
     last_used: float = field(default_factory=anyio.current_time)
-    followers: set[str] = field(default_factory=set[str])
-    """The tasks that wait for the next reply."""
     closed: anyio.Event = field(default_factory=anyio.Event)
 
-    def follow(self, task: str) -> Subscription:
-        if len(self.followers) >= MAX_TASKS_PER_CONVERSATION:
-            raise Full(f"This conversation has its limit of {MAX_TASKS_PER_CONVERSATION} tasks running.")
-        self.followers.add(task)
-        events, self.unheard = self.unheard or self.conversation.events(), None
-        return events
+    async def send(self, text: str) -> str:
+        return await self.conversation.send(text)
 
-    def leave(self, task: str, events: Subscription) -> None:
-        self.followers.discard(task)
-        self.last_used = anyio.current_time()
-        if not self.followers:
-            self.unheard = events
+    async def owes_reply(self) -> bool:
+        return self.conversation.owes_reply
+
+    async def approvals(self) -> list[PendingApproval]:
+        return [approval.described() for approval in self.conversation.approvals]
+
+    async def approve(self, id: str, /, **edits: Any) -> bool:
+        approval = await self.conversation.running.desk.find(id)
+        return approval is not None and approval.approve(**edits)
+
+    async def deny(self, id: str, reason: str = "") -> bool:
+        approval = await self.conversation.running.desk.find(id)
+        return approval is not None and approval.deny(reason)
+
+    async def cancel(self) -> None:
+        await self.conversation.cancel()
 
 
-class Hosting:
+@dataclass
+class _OpenFollowing:
+    conversation: Conversation
+    events: Subscription
+
+    async def catch_up(self) -> list[Reply[Any]]:
+        await self.conversation.history(limit=1)  # waits for the events that are on their way to the journal
+        return [event for event in self.events.drain() if isinstance(event, Reply)]
+
+
+class OpenContexts(Contexts):
     """A conversation makes room for a new one only if it has been idle for `idle_seconds` and has no standing order.
 
     With a `state` folder, a marker file names each open conversation, and a restart opens those again at once, so
@@ -56,11 +68,12 @@ class Hosting:
     def __init__(
         self, create: Callable[[str], Conversation], limit: int, idle_seconds: float, state: Path | None
     ) -> None:
+        super().__init__()
         self._create = create
         self._limit = limit
         self._idle_seconds = idle_seconds
         self._state = state
-        self._open: dict[str, Hosted] = {}
+        self._open: dict[str, _Open] = {}
         self._opening: dict[str, anyio.Event] = {}
         self._tasks: TaskGroup | None = None
 
@@ -75,10 +88,21 @@ class Hosting:
             yield
             self._tasks.cancel_scope.cancel()
 
-    def find(self, context: str) -> Hosted | None:
+    def find(self, context: str) -> Chat | None:
         return self._open.get(context)
 
-    async def get(self, context: str) -> Hosted:
+    @contextlib.asynccontextmanager
+    async def _follow(self, context: str, is_first: bool) -> AsyncGenerator[tuple[Chat, Following]]:
+        hosted = await self._get(context)
+        events, hosted.unheard = hosted.unheard or hosted.conversation.events(), None
+        try:
+            yield hosted, _OpenFollowing(hosted.conversation, events)
+        finally:
+            hosted.last_used = anyio.current_time()
+            if len(self.followers(context)) == 1:
+                hosted.unheard = events
+
+    async def _get(self, context: str) -> _Open:
         while context not in self._open:
             if opening := self._opening.get(context):
                 await opening.wait()
@@ -100,7 +124,7 @@ class Hosting:
         idle = {
             context: hosted
             for context, hosted in self._open.items()
-            if not (hosted.followers or hosted.conversation.busy)
+            if not (self.followers(context) or hosted.conversation.busy)
             and anyio.current_time() - hosted.last_used >= self._idle_seconds
         }
         if not idle:
@@ -118,7 +142,7 @@ class Hosting:
 
     async def _host(self, context: str, *, task_status: TaskStatus[None]) -> None:
         conversation = self._create(context)
-        hosted = Hosted(conversation, anyio.CancelScope(), conversation.events())
+        hosted = _Open(conversation, anyio.CancelScope(), conversation.events())
         started = False
         try:
             with hosted.scope:
@@ -140,8 +164,3 @@ class Hosting:
 
     def _marker(self, context: str) -> Path | None:
         return self._state / f"{file_stem(context)}.open" if self._state else None
-
-
-def file_stem(context: str) -> str:
-    """Clients choose context ids, so one never becomes a path."""
-    return sha256(context.encode(errors="replace")).hexdigest()[:32]
