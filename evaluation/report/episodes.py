@@ -1,38 +1,32 @@
-"""The episode list, and a file per trace that the page loads when the episode is opened."""
+"""The lines of the episode list."""
 
-import base64
-import json
-import re
-import zlib
 from collections.abc import Sequence
-from contextlib import suppress
-from hashlib import sha256
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
-from pydantic import ValidationError
-
-from ...protocols.atomic import write_whole
 from ...protocols.base import JsonObject
 from ...protocols.errors import InputError
-from ...protocols.events import Sent
+from ...protocols.events import CallEnded, CallStarted, Fault, Sent
 from ...protocols.files import read_text
 from ...protocols.messages import Notice
-from ...protocols.trace import MAX_TRACE_BYTES, TRACE_VERSION, Trace, TraceHeader
+from ...protocols.trace import MAX_TRACE_BYTES, Trace
+from ..analysis.blaming import Blame
 from ..figures.ranking import split_name
-from ..figures.wording import where_it_went
-from ..results.metrics import Metrics, measure
+from ..results.metrics import measure
 from ..results.rows import Row
+from .files import ReportFolder, digest, timezone_of
 
 _MOST_REASON_CHARACTERS = 300  # the list must stay small; the episode's own file has all of it
-_MOST_LATE_WRITES = 2
-_PACKED_NAME = re.compile(r"[0-9a-f]{20}\.js")
 
 
 class Entry(NamedTuple):
     """A line of the episode list. The page gets it as an array, with these names once."""
 
     id: str
+    """The same wherever the folder is copied to."""
     team: str
     split: str
     scenario: str
@@ -45,74 +39,44 @@ class Entry(NamedTuple):
     seconds: float
     stand_in: bool
     model_written: bool
-    late: str
-    """Where the seconds of its late writes went."""
     file: str | None
     problem: str = ""
     """Why there is no timeline."""
-
-
-class TracePacker:
-    """Copies traces into `folder` as scripts, the one kind of file that a page opened from disk may load."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        folder.mkdir(parents=True, exist_ok=True)
-        self._unused = {path.name for path in folder.iterdir() if _PACKED_NAME.fullmatch(path.name)}
-
-    def pack(self, trace: Path) -> str:
-        """The script's name. A trace that hasn't changed since the last report isn't read again."""
-        try:
-            status = trace.stat()
-        except (OSError, ValueError) as error:
-            raise InputError(f"{trace.name}: can't read the trace ({getattr(error, 'strerror', error)}).") from None
-        name = _digest(trace.absolute(), status.st_size, status.st_mtime_ns, status.st_ino)
-        script = self._folder / f"{name}.js"
-        if not script.exists():
-            first, _, events = read_text(trace, MAX_TRACE_BYTES).lstrip().partition("\n")
-            start = _start_time(trace, first)
-            packed = base64.b64encode(zlib.compress(events.encode(), 3)).decode()
-            write_whole(script, f'onbeatEpisode("{name}",{json.dumps(start)},"{packed}");\n')
-        self._unused.discard(script.name)
-        return name
-
-    def remove_unused(self) -> None:
-        for name in self._unused:
-            (self._folder / name).unlink(missing_ok=True)
-
-
-def _start_time(trace: Path, first_line: str) -> float:
-    """Only the header is parsed here. The page reads the events, so that a report needn't validate them all."""
-    with suppress(ValidationError):
-        header = TraceHeader.model_validate_json(first_line)
-        if "format" in header.model_fields_set and header.version <= TRACE_VERSION:
-            return header.start_time
-    return Trace.load(trace).header.start_time  # raises, and says what is wrong
-
-
-def _digest(*parts: object) -> str:
-    return sha256(ascii(parts).encode()).hexdigest()[:20]
+    blame: str = ""
+    """The kind of blame, for an episode that failed."""
+    trace: str = ""
+    """Its path in the results folder, if there is a call to fork at."""
+    began: str = ""
+    """The date and time, for a live conversation."""
+    crashes: tuple[str, ...] = ()
+    earlier: bool = False
+    """It is from the results that these are compared against, and only shown beside one of these."""
 
 
 def _shorten(text: str) -> str:
     return text if len(text) <= _MOST_REASON_CHARACTERS else text[: _MOST_REASON_CHARACTERS - 1] + "…"
 
 
-def _late(metrics: Metrics) -> str:
-    return "\n".join(map(where_it_went, metrics.late[:_MOST_LATE_WRITES]))
+def episode_id(row: Row, earlier: bool = False) -> str:
+    return digest(*row.key, *["earlier"] * earlier)[:12]
 
 
-def entry_of_row(row: Row, folder: Path | None, packer: TracePacker) -> Entry:
-    file, problem = None, "No trace was kept for this episode."
+def entry_of_row(
+    row: Row, folder: Path | None, report: ReportFolder, *, earlier: bool = False
+) -> tuple[Entry, Blame | None]:
+    file, problem, found = None, "No trace was kept for this episode.", None
     if folder and row.trace:
         try:
             if Path(row.trace).is_absolute() or ".." in Path(row.trace).parts:
                 raise InputError(f"{row.trace}: the trace lies outside the results folder, so it was left out.")
-            file, problem = packer.pack(folder / row.trace), ""
+            file, preface = report.pack(folder / row.trace, explain=row.verdict != "pass")
+            problem, found = "", preface.blame
         except InputError as error:
             problem = str(error)
+    if row.verdict == "fail" and found is None:
+        found = Blame(kind="unclear", explanation="Its trace can't be read.")
     return Entry(
-        id=_digest(*row.key)[:12],
+        id=episode_id(row, earlier),
         team=row.team,
         split=split_name(row),
         scenario=row.scenario_id,
@@ -125,20 +89,23 @@ def entry_of_row(row: Row, folder: Path | None, packer: TracePacker) -> Entry:
         seconds=row.metrics.seconds,
         stand_in=row.stand_in,
         model_written=row.model_written,
-        late=_late(row.metrics),
         file=file,
         problem=problem,
-    )
+        blame=found.kind if found else "",
+        trace=(row.trace or "") if found and found.call else "",
+        earlier=earlier,
+    ), found
 
 
-def entry_of_trace(path: Path) -> Entry:
+def entry_of_trace(path: Path, name: str) -> Entry:
     """For a trace with no row. A live conversation has no verdict, so its first message stands as the reason."""
-    trace = Trace.load(path)
+    trace, is_cut = _load_whole_lines(path)
     header, verdict, metrics = trace.header, trace.verdict, measure(trace)
     notices = (event.envelope.message for event in trace.events if isinstance(event, Sent))
     opening = next((notice.text for notice in notices if isinstance(notice, Notice) and notice.from_user), "")
+    zone = timezone_of(header)
     return Entry(
-        id=_digest(path.absolute())[:12],
+        id=digest(name)[:12],
         team=header.team,
         split="",
         scenario=header.scenario_id or path.stem,
@@ -151,9 +118,47 @@ def entry_of_trace(path: Path) -> Entry:
         seconds=metrics.seconds,
         stand_in=header.stand_in,
         model_written=False,
-        late=_late(metrics),
         file=None,
+        began="" if zone is None or verdict else _date(header.start_time, zone),
+        crashes=() if verdict else _crashes(trace, is_cut, zone or "UTC"),
     )
+
+
+def _load_whole_lines(path: Path) -> tuple[Trace, bool]:
+    """The trace, and whether its last line was left out, as one that a killed process did not finish."""
+    try:
+        return Trace.load(path), False
+    except InputError as error:
+        whole, _, rest = read_text(path, MAX_TRACE_BYTES).rpartition("\n")
+        if not whole or not rest:
+            raise
+        with TemporaryDirectory() as folder:
+            (copy := Path(folder, path.name)).write_text(whole, encoding="utf-8")
+            try:
+                return Trace.load(copy), True
+            except InputError:
+                raise error from None
+
+
+def _date(moment: float, timezone: str) -> str:
+    try:
+        zone: tzinfo = ZoneInfo(timezone)
+    except (KeyError, ValueError, OSError):
+        zone = UTC
+    try:
+        return datetime.fromtimestamp(moment, zone).strftime("%Y-%m-%d %H:%M %Z")
+    except (OverflowError, ValueError, OSError):
+        return ""
+
+
+def _crashes(trace: Trace, is_cut: bool, zone: str) -> tuple[str, ...]:
+    faults = [event for event in trace.events if isinstance(event, Fault) and event.kind != "limit"]
+    crashes = [_shorten(f"{_date(f.time, zone)}: {f.kind} fault in {f.agent}: {f.detail}") for f in faults]
+    ended = {event.id for event in trace.events if isinstance(event, CallEnded)}
+    if is_cut or any(isinstance(event, CallStarted) and event.id not in ended for event in trace.events):
+        last = max((event.time for event in trace.events), default=trace.header.start_time)
+        crashes.append(f"{_date(last, zone)}: the trace breaks off. The process was killed, or is still running.")
+    return tuple(crashes)
 
 
 def episode_index(entries: Sequence[Entry]) -> JsonObject:

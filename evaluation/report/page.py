@@ -1,55 +1,98 @@
-"""Writes the report's folder: the page, its scripts, the figures as files, and the packed traces."""
+"""Writes the report: the page, its scripts, the figures as files, and the packed traces."""
 
 import json
-import shutil
-import stat
+from collections import defaultdict
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...protocols.atomic import write_whole
 from ...protocols.base import JsonObject
 from ...protocols.errors import InputError, OnbeatError
+from ..analysis.blaming import Blame, count_blame
 from ..figures import table, wording
+from ..figures.diff import Diff, diff
 from ..figures.flat import TABLES
 from ..figures.schema import OVERALL
+from ..mixes.findings import read_findings
+from ..results.rows import RESULTS_FILE, Row, read_rows, set_apart
 from .charts import chart_data
-from .episodes import Entry, TracePacker, entry_of_row, entry_of_trace, episode_index
+from .episodes import Entry, entry_of_row, entry_of_trace, episode_id, episode_index
+from .files import PAGE, ReportFolder, is_private
 
 if TYPE_CHECKING:
     from ..results.results import Results
 
-PAGE = "index.html"
 _HERE = Path(__file__).parent
-_SCRIPTS = ("common.js", "charts.js", "lanes.js", "details.js", "timeline.js", "list.js", "main.js")
-_SIGNATURE = '<meta name="generator" content="onbeat">'
+_SCRIPTS = (
+    "common.js", "address.js", "charts.js", "search.js", "lanes.js", "details.js", "timeline.js", "episode.js",
+    "list.js", "main.js",
+)  # fmt: skip
+_DATA_FILES = ("figures.json", *(f"{name}.csv" for name in TABLES))
 
 
-def write_report(results: "Results", out: Path) -> Path:
-    """The report of a run. Returns its page."""
-    figures = results.figures()
-    packer = _prepare(out)
+def write_report(results: "Results", out: Path, against: Path | None = None) -> Path:
+    """The report of a run, with what changed since the results folder `against`. Returns its page."""
+    figures, folder = results.figures(), results.folder
+    search = read_findings(folder) if folder else None
+    changes = diff(against, folder) if against and folder else None
+    old_folder = against.parent if against and against.is_file() else against
+    old_rows = _rows_behind_flips(changes, against) if changes and against else []
+    private = _holds_private(folder, results.rows) or _holds_private(old_folder, old_rows)
+    report = _prepare(out, private)
     # What didn't pass comes first in the list, since that is what a reader opens.
     rows = sorted(results.rows, key=lambda row: (row.verdict == "pass", row.split, row.scenario_id, row.run, row.team))
-    entries = [entry_of_row(row, results.folder, packer) for row in rows]
-    write_whole(out / "figures.json", results.to_json())
+    listed = [entry_of_row(row, folder, report) for row in rows]
+    entries = [entry for entry, _ in listed] + [entry_of_row(r, old_folder, report, earlier=True)[0] for r in old_rows]
+    report.write("figures.json", results.to_json())
     for name in TABLES:
-        write_whole(out / f"{name}.csv", results.to_csv(table=name))
+        report.write(f"{name}.csv", results.to_csv(table=name))
     charts = chart_data(figures, rows)
     splits = sorted(charts, key=lambda split: split != figures.headline_split)
     ranking = [score.team for split in splits for score in figures.scores if score.split == split]
     teams = list(dict.fromkeys(ranking))
     page = {
-        "title": (results.folder or out).resolve().name,
+        "title": (folder or out).resolve().name,
         "figures": figures,
         "notes": figures.notes,
         "splits": splits,
         "teams": teams,
         "departures": sorted({departure for row in rows for departure in row.departures}),
+        "blame": _blame_by_split(listed),
+        "search": search,
+        "changes": changes,
+        "against": old_folder and old_folder.resolve().name,
+        "new_ids": {row.trace: episode_id(row) for row in rows if row.trace} if changes else {},
+        "old_ids": {row.trace: episode_id(row, earlier=True) for row in old_rows},
     }
-    data = {"teams": teams, "splits": splits, "overall": OVERALL, "charts": [charts[split] for split in splits]}
-    return _finish(out, packer, entries, page, data)
+    data = {
+        "teams": teams,
+        "splits": splits,
+        "overall": OVERALL,
+        "charts": [charts[split] for split in splits],
+        "search": search and search.model_dump(include={"chosen", "standings"}),
+    }
+    return _finish(report, entries, page, data)
+
+
+def _rows_behind_flips(changes: Diff, old: Path) -> list[Row]:
+    traces = {flip.old_trace for team in changes.teams for flip in team.flips}
+    return [row for row in set_apart(read_rows(old)) if row.trace and row.trace in traces]
+
+
+def _holds_private(folder: Path | None, rows: Sequence[Row]) -> bool:
+    if folder is None:
+        return False
+    return is_private([folder, folder / RESULTS_FILE, *(folder / row.trace for row in rows if row.trace)])
+
+
+def _blame_by_split(listed: Sequence[tuple[Entry, Blame | None]]) -> JsonObject:
+    blames: dict[str, list[Blame]] = defaultdict(list)
+    for entry, found in listed:
+        if found:
+            blames[entry.split].append(found)
+            blames[OVERALL].append(found)
+    return {split: count_blame(own) for split, own in blames.items()}
 
 
 def write_trace_report(source: Path, out: Path) -> tuple[Path, list[str]]:
@@ -59,7 +102,8 @@ def write_trace_report(source: Path, out: Path) -> tuple[Path, list[str]]:
     problems: list[str] = []
     for path in paths:
         try:
-            loaded.append((path, entry_of_trace(path)))
+            name = path.relative_to(source).as_posix() if source.is_dir() else path.name
+            loaded.append((path, entry_of_trace(path, name)))
         except InputError as error:
             problems.append(str(error))
     if not loaded:
@@ -69,31 +113,22 @@ def write_trace_report(source: Path, out: Path) -> tuple[Path, list[str]]:
             else f"{source}: it holds no results.jsonl and no traces. Give the --out folder of a run, or a trace."
         )
     # A live conversation's trace is its owner's alone, and so is a copy of it.
-    packer = _prepare(out, private=any(not path.stat().st_mode & stat.S_IROTH for path, _ in loaded))
-    entries = [entry._replace(file=packer.pack(path)) for path, entry in loaded]
+    report = _prepare(out, is_private([source, *(path for path, _ in loaded)]))
+    entries: list[Entry] = []
+    for path, entry in sorted(loaded, key=lambda each: each[1].began):
+        file, preface = report.pack(path, explain=entry.verdict not in ("", "pass"))
+        entries.append(entry._replace(file=file, blame=preface.blame.kind if preface.blame else ""))
     notes = [f"Left out: {problem}" for problem in problems]
-    page: JsonObject = {"title": source.resolve().name, "figures": None, "notes": notes, "splits": [], "teams": []}
+    page: JsonObject = {"title": source.resolve().name, "notes": notes, "splits": [], "teams": []}
     data: JsonObject = {"teams": sorted({entry.team for entry in entries}), "splits": [], "charts": []}
-    return _finish(out, packer, entries, page, data), problems
+    return _finish(report, entries, page | dict.fromkeys(["figures", "search", "changes"]), data), problems
 
 
-def _prepare(out: Path, private: bool = False) -> TracePacker:
-    """Claim the folder, unless that would replace a file that is no report's."""
-    page, assets = out / PAGE, out / "assets"
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: this is a file. Give a folder for the report.")
-    if not (page.is_file() and _SIGNATURE.encode() in page.read_bytes()):
-        for name in (PAGE, "assets", "episodes", "figures.json", *(f"{name}.csv" for name in TABLES)):
-            if (out / name).exists():
-                raise InputError(
-                    f"{out / name}: this is no onbeat report's, so it was left as it is. Give another folder."
-                )
-        out.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
-        write_whole(page, f"<!doctype html>{_SIGNATURE}This report is unfinished. Write it again with onbeat report.")
-    assets.mkdir(exist_ok=True)
+def _prepare(out: Path, private: bool) -> ReportFolder:
+    report = ReportFolder(out, _DATA_FILES, private=private)
     for source in [_plotly_script(), *(_HERE / name for name in ("report.css", *_SCRIPTS))]:
-        shutil.copyfile(source, assets / source.name)
-    return TracePacker(out / "episodes")
+        report.write(f"assets/{source.name}", source.read_bytes())
+    return report
 
 
 def _plotly_script() -> Path:
@@ -105,12 +140,12 @@ def _plotly_script() -> Path:
     return script
 
 
-def _finish(out: Path, packer: TracePacker, entries: Sequence[Entry], page: JsonObject, data: JsonObject) -> Path:
+def _finish(report: ReportFolder, entries: Sequence[Entry], page: JsonObject, data: JsonObject) -> Path:
     import jinja2
 
     # Parsed as JSON, not as code: that is quicker, and a key such as "__proto__" stays a key.
     payload = json.dumps(data | {"episodes": episode_index(entries)}, separators=(",", ":"))
-    write_whole(out / "assets" / "data.js", f"const DATA = JSON.parse({json.dumps(payload)});\n")
+    report.write("assets/data.js", f"const DATA = JSON.parse({json.dumps(payload)});\n")
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,
@@ -124,10 +159,10 @@ def _finish(out: Path, packer: TracePacker, entries: Sequence[Entry], page: Json
         tables=TABLES,
         say=wording,
         table=table,
-        episodes=len(entries),
+        episodes=sum(not entry.earlier for entry in entries),
         stand_in=any(entry.stand_in for entry in entries),
         model_written=any(entry.model_written for entry in entries),
     )
-    write_whole(out / PAGE, html)
-    packer.remove_unused()
-    return out / PAGE
+    report.write(PAGE, html)
+    report.remove_unused()
+    return report.page

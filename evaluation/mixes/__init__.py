@@ -1,0 +1,1 @@
+"""Finds the best mix of models for the money."""
