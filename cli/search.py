@@ -15,7 +15,6 @@ from .terminal import plain
 if TYPE_CHECKING:
     from ..evaluation.sweeps.progress import RunProgress
 
-_SETTINGS = ("runs", "seed", "limit", "concurrency", "timeout", "workers", "ray")
 _SECONDS_BETWEEN_LINES = 5.0
 
 
@@ -47,18 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     roles.add_argument("--fast", nargs="+", metavar="M", help="for the fast model; none is a candidate too")
     roles.add_argument("--app", action="append", type=_app, metavar="APP=M,M", help="for one app; may be repeated")
     roles.add_argument("--shape", metavar="PRESET", help="routed (default), planner, single or single-batch")
-    run = parser.add_argument_group("run")
-    run.add_argument(
-        "--out", metavar="DIR", help="the results folder; the same command resumes it (default: a new one)"
-    )
-    run.add_argument("--judge", metavar="M", help="the model that judges free text")
-    run.add_argument("--runs", type=int, metavar="N", help="repeats of each scenario (default: 1)")
-    run.add_argument("--seed", type=int, metavar="N", help="for the episodes and the scenarios' order (default: 0)")
-    run.add_argument("--limit", type=int, metavar="N", help="the first N scenarios of each split, folder or file")
-    run.add_argument("--concurrency", type=int, metavar="N", help="episodes at once (default: 8 for each worker)")
-    run.add_argument("--timeout", metavar="S", help="the wall time that an episode may take (default: 1860 s)")
-    run.add_argument("--workers", type=int, metavar="N", help="worker processes")
-    run.add_argument("--ray", metavar="ADDRESS", help="play the episodes on this Ray cluster")
+    options.add_judge_arguments(parser)
+    options.add_condition_arguments(parser)
+    sweeping.add_run_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -67,11 +57,11 @@ def run(args: argparse.Namespace) -> int:
     from ..evaluation.results.store import fresh_folder
     from ..protocols.errors import InputError
 
-    options.settings_from(args, *_SETTINGS)  # so that a wrong value is blamed on its flag
+    settings = options.given_settings(args) | ({} if args.judge is None else {"judge": options.judge_from(args)})
     sources: list[str] = args.sources
     if len(sources) > 1 and any(source.lower().endswith(".toml") for source in sources):
         raise InputError("Give one experiment file, or else scenarios. An experiment names its own.")
-    names = "planner", "executors", "fast", "shape", "within", "holdout", "max_episodes", "judge", *_SETTINGS
+    names = "planner", "executors", "fast", "shape", "within", "holdout", "max_episodes"
     folder = fresh_folder(sweeping.DEFAULT_PARENT) if args.out is None else Path(args.out)
     try:
         found = search(
@@ -81,6 +71,7 @@ def run(args: argparse.Namespace) -> int:
             out=folder,
             progress=_Progress().show,
             **options.given(args, *names),
+            **settings,
         )
     except BaseException:
         if folder.is_dir() and any(folder.iterdir()):

@@ -69,6 +69,10 @@ def divide(cases: Iterable[Case], holdout: float, seed: int) -> tuple[list[Case]
     return spread([case for case in ordered if case not in held]), spread([case for case in ordered if case in held])
 
 
+def _is_capped(row: Row) -> bool:
+    return row.verdict == "error" and "spending cap was reached" in row.reason
+
+
 def _round_size(played: int) -> int:
     return max(1, int(played * _GROWTH))
 
@@ -105,8 +109,8 @@ class Race:
             size = self._prune()
         if not self.played:
             raise InputError(
-                f"{dollars(self.goal.budget)} doesn't pay for one scenario for each of "
-                f"{counted(len(self.names), 'team')}. Raise the budget, or name fewer models."
+                f"The money ran out before each of {counted(len(self.names), 'team')} had played one scenario. "
+                f"Raise the budget of {dollars(self.goal.budget)}, and --max-cost if it is set, or name fewer models."
             )
         rates, prices = self.outcomes[self.finalists].mean(axis=1), self.prices()
         floor = float(rates.max()) - (self.goal.within or 0.0) - 1e-9
@@ -117,11 +121,11 @@ class Race:
         """The team's rows on as many held-out scenarios as the budget still pays for."""
         rows: list[Row] = []
         cases = self.held_out
-        while size := min(len(cases), self._affordable([team])):
+        while size := min(len(cases), self._affordable(team)):
             size = math.ceil(size / 2)  # the price is an estimate, so look at the bill on the way
-            rows += (new := self._play([self.names[team]], cases[:size]))
-            self.rows += new
-            cases = cases[size:]
+            self.rows += (new := self._play([self.names[team]], cases[:size]))
+            rows += [row for row in new if not _is_capped(row)]
+            cases = [] if any(map(_is_capped, new)) else cases[size:]
         return rows
 
     def prices(self) -> Floats:
@@ -133,7 +137,7 @@ class Race:
         cases = self.cases[self.played : self.played + size]
         rows = self._play([self.names[team] for team in self.finalists], cases)
         self.rows += rows
-        if self.spent >= self.goal.budget and any(row.verdict == "error" for row in rows):
+        if any(map(_is_capped, rows)):
             return False
         cells: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
         for row in rows:
@@ -195,9 +199,9 @@ class Race:
         scoring = min(len(self.held_out) * goal.runs, (goal.max_episodes or math.inf) * goal.holdout)
         return money - min(scoring * bill, goal.budget * goal.holdout), episodes - scoring
 
-    def _affordable(self, teams: Sequence[int]) -> int:
+    def _affordable(self, team: int) -> int:
         money, episodes = self._left()
-        bill = float(_per_scenario(self._bills, None)[teams].sum()) * self.goal.runs
+        bill = float(_per_scenario(self._bills, None)[team]) * self.goal.runs
         return max(0, int(min(money / bill if bill else math.inf, episodes / self.goal.runs, len(self.held_out))))
 
 

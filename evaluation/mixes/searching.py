@@ -85,12 +85,9 @@ def search(
         aim = _Aim(budget=budget, within=within, holdout=holdout, max_episodes=max_episodes)
     except ValidationError as error:
         raise InputError(explain(error)) from None
-    if "max_cost" in options:
-        raise InputError("max_cost: a search is capped by its budget. Leave max_cost out.")
     folder = None if (out := options.get("out")) is None else Path(out)
     earlier = sum(row.spent for row in read_rows(folder)) if folder and (folder / RESULTS_FILE).exists() else 0.0
     changes = {name: value for name, value in options.items() if name not in ("out", "progress")}
-    changes["max_cost"] = earlier + aim.budget  # a sweep's cap covers its whole folder
     if isinstance(scenarios, str | os.PathLike) and str(scenarios).lower().endswith(".toml"):
         scenarios = Experiment.load(scenarios)
     if isinstance(scenarios, Experiment):
@@ -98,6 +95,8 @@ def search(
         sources, settings = experiment.scenarios, space.settings(experiment)
     else:
         space, sources, settings = _Space(None), scenarios, run_settings(changes)
+    # A sweep's cap covers its whole folder.
+    settings = settings.model_copy(update={"max_cost": min(settings.max_cost or math.inf, earlier + aim.budget)})
     teams = space.teams(shape, planner, executors, fast, apps or {})
     plan = Plan([entrant for entrant, _ in teams], sources, settings)
     _check(plan, aim, folder)

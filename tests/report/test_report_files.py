@@ -169,3 +169,23 @@ def test_a_sweep_over_a_limit_is_drawn_as_measured(tmp_path):
     limits = {"steps=20": "P P", "steps=5": "P F"}
     rows = [row for limit, words in limits.items() for row in rows_of(limit, words, budget=limit, shape="routed")]
     assert charts_of(rows, tmp_path)["budget"][0]["curves"] == [{"team": "routed", "x": [5, 20], "y": [0.5, 1]}]
+
+
+@pytest.mark.parametrize("earlier", ["nothing", "an open folder", "an open report"])
+@pytest.mark.parametrize("source", ["", "traces"], ids=["results", "traces"])
+def test_no_file_of_a_report_of_private_traces_is_open_to_others(run, source, earlier):
+    out = run.parent / "site"
+    if earlier != "nothing":
+        out.mkdir(0o755)
+    if earlier == "an open report":
+        assert main(["report", str(run / source), "--out", str(out)]) == 0
+    (run / "traces/one.jsonl").chmod(0o600)
+    assert main(["report", str(run / source), "--out", str(out)]) == 0
+    assert [path for path in out.rglob("*") if path.stat().st_mode & 0o077] == []
+
+
+def test_blame_is_printed_for_each_failure_and_summed(run, capsys):
+    assert main(["report", str(run), "--blame"]) == 0
+    out = capsys.readouterr().out
+    assert out.count("The reply was 13 s late") == 3 and re.search(r"\n-  +-  +unclear +3\n", out)
+    assert not (run / "report").exists()

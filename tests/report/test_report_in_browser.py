@@ -1,6 +1,5 @@
-"""The report, opened from disk in headless Chromium. Every test also fails on a script error or a network request."""
+"""The report, opened from disk in headless Chromium."""
 
-import os
 import shutil
 
 import pytest
@@ -14,40 +13,7 @@ from onbeat.teams import preset
 pytestmark = pytest.mark.browser
 
 MARKUP = '</script><b>bold</b><img src=x onerror="document.title=1"><a href="x">link</a> &amp; %{x}'
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PLOTS = ["cost", "latency", "heatmap", "budget", "causes", "lateness"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
-    path = os.environ.get("ONBEAT_CHROMIUM") or next(filter(None, found), None)
-    assert path, "put chromium on PATH, or set ONBEAT_CHROMIUM"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
-
-
-@pytest.fixture
-def visit(browser):
-    context, problems = browser.new_context(offline=True), []
-    context.set_default_timeout(120_000)  # a busy machine must not fail a test
-    context.on("request", lambda request: request.url.startswith("file:") or problems.append(request.url))
-    context.on("weberror", lambda error: problems.append(error.error))
-    # A request that the page's content policy stopped shows up here.
-    context.on("console", lambda line: line.type != "error" or "NOT_FOUND" in line.text or problems.append(line.text))
-
-    def visit(path, width=1280, address=""):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
-        page.goto(path.as_uri() + address)
-        page.wait_for_selector("body[aria-busy=false]")
-        return page
-
-    yield visit
-    context.close()
-    assert problems == []
 
 
 def sweep(folder, text="Are we on for lunch?", suffix=""):
@@ -148,7 +114,7 @@ def test_the_page_rebuilds_every_prompt_of_a_played_episode_as_python_does(visit
     open_first_episode(page)
     shown = page.evaluate("""async () => {
         const { lanes } = await loadTrace(EPISODES[0].file);
-        lanes.items.forEach(renderDetail);
+        lanes.items.forEach((item) => renderDetail(item, lanes.clock));
         const prompts = [...lanes.calls.values()].map((call) => lanes.promptOf(call));
         return prompts.map(({ messages, tools }) => [messages.map((m) => m.content), tools.map((t) => t.name)]);
     }""")
