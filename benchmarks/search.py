@@ -40,6 +40,10 @@ class Grid:
     def rate(self, team, cases):
         return statistics.fmean(row.verdict == "pass" for row in self.play([team], cases))
 
+    def effect(self, role, model):
+        own = [rate for team, rate in self.rates.items() if self.mixes[team][role] == model]
+        return statistics.fmean(own) - statistics.fmean(self.rates.values())
+
     def regret(self, team):
         return 100 * (max(self.rates.values()) - self.rates[team])
 
@@ -91,10 +95,11 @@ def main():
     close = sum(grid.regret(team) <= POINTS for team in grid.mixes)
     print(f"{close} of {len(grid.mixes)} teams are within {POINTS} points of the best.\n")
 
-    picks = {}
+    picks, covered = {}, []
     for seed in range(args.seeds):
         goal = Goal(budget=SHARE * grid.cost, max_episodes=int(SHARE * size), seed=seed)
         found = run_search(grid.mixes, grid.cases, grid.play, goal)
+        covered += [abs(each.effect - grid.effect(each.role, each.model)) <= each.margin for each in found.effects]
         # The rivals get every dollar that the search spent, also those for its held-out score.
         for name, pick in {
             "onbeat search": (found.chosen, found.episodes),
@@ -112,7 +117,8 @@ def main():
             f"{name:34}{f'{hits[name]} of {args.seeds}':>16}{statistics.fmean(gaps):10.1f}{max(gaps):7.1f}"
             f"{statistics.fmean(shares):16.0%}{max(shares):6.0%}"
         )
-    print(f"\nCPU: {time.process_time():.0f} s")
+    print(f"\nThe 95% margins of the roles' effects held the whole grid's in {statistics.fmean(covered):.0%} of cases.")
+    print(f"CPU: {time.process_time():.0f} s")
     is_cheap = max(episodes for _, episodes in picks["onbeat search"]) <= SHARE * size
     return int(hits["onbeat search"] < TARGET * args.seeds or not is_cheap)
 

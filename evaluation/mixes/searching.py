@@ -20,7 +20,7 @@ from ...protocols.errors import InputError
 from ...protocols.files import explain
 from ...protocols.model import Model
 from ...teams import PRESETS, Executor, Team, preset
-from ...teams.routing import as_model
+from ...teams.spec.routing import as_model
 from ..episodes.entrants import Entrant, claim, enter, has_fast_model, has_price, with_named_models
 from ..results.results import Results
 from ..results.rows import RESULTS_FILE, Row, read_rows

@@ -69,8 +69,8 @@ def entry_of_row(
         try:
             if Path(row.trace).is_absolute() or ".." in Path(row.trace).parts:
                 raise InputError(f"{row.trace}: the trace lies outside the results folder, so it was left out.")
-            file, preface = report.pack(folder / row.trace, explain=row.verdict != "pass")
-            problem, found = "", preface.blame
+            file, preface = report.pack(folder / row.trace)
+            problem, found = "", preface.blame if row.verdict == "fail" else None
         except InputError as error:
             problem = str(error)
     if row.verdict == "fail" and found is None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from ...protocols.atomic import drafting
 from ...protocols.base import Record
@@ -34,7 +34,7 @@ class Preface(Record):
     timezone: str | None = None
     """Set for a live conversation, whose times are dates."""
     blame: Blame | None = None
-    explanations: dict[str, str] = {}
+    explanations: dict[str, str] = Field(default_factory=dict[str, str])
     """For each expected write that was late or never made, by its id."""
 
 
@@ -72,7 +72,9 @@ class ReportFolder:
                         f"{root / name}: this is no onbeat report's, so it was left as it is. Give another folder."
                     )
             root.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
-            self.write(PAGE, f"<!doctype html>{_SIGNATURE}This report is unfinished. Write it again with onbeat report.")
+            self.write(
+                PAGE, f"<!doctype html>{_SIGNATURE}This report is unfinished. Write it again with onbeat report."
+            )
         for folder in (root / "assets", root / "episodes"):
             folder.mkdir(exist_ok=True)
             if private:
@@ -84,7 +86,7 @@ class ReportFolder:
             draft.touch(0o600 if self._private else 0o666)
             draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 
-    def pack(self, trace: Path, *, explain: bool) -> tuple[str, Preface]:
+    def pack(self, trace: Path) -> tuple[str, Preface]:
         """Copy a trace as a script, the one kind of file that a page opened from disk may load, and give its name.
 
         A trace that hasn't changed since the last report isn't read again.
@@ -93,7 +95,7 @@ class ReportFolder:
             status = trace.stat()
         except (OSError, ValueError) as error:
             raise InputError(f"{trace.name}: can't read the trace ({getattr(error, 'strerror', error)}).") from None
-        facts = status.st_size, status.st_mtime_ns, status.st_ino, explain, self._private
+        facts = status.st_size, status.st_mtime_ns, status.st_ino, self._private
         name = digest(_PACKING, trace.absolute(), *facts)
         self._unused.discard(f"{name}.js")
         opening = f'onbeatEpisode("{name}",'
@@ -102,8 +104,8 @@ class ReportFolder:
         first, _, events = read_text(trace, MAX_TRACE_BYTES).lstrip().partition("\n")
         header = _header(trace, first)
         preface = Preface(start_time=header.start_time, timezone=timezone_of(header))
-        if explain:
-            with suppress(InputError):  # the page says that it is damaged
+        with suppress(ValueError, LookupError, TypeError, RecursionError):  # the page says that it is damaged
+            if json.loads(events.rstrip().rpartition("\n")[2])["verdict"]["outcome"] != "pass":
                 preface = _explained(preface, Trace.load(trace))
         packed = base64.b64encode(zlib.compress(events.encode(), 3)).decode()
         self.write(f"episodes/{name}.js", f'{opening}{json.dumps(preface.model_dump())}\n,"{packed}");\n')

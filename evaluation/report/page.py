@@ -116,7 +116,7 @@ def write_trace_report(source: Path, out: Path) -> tuple[Path, list[str]]:
     report = _prepare(out, is_private([source, *(path for path, _ in loaded)]))
     entries: list[Entry] = []
     for path, entry in sorted(loaded, key=lambda each: each[1].began):
-        file, preface = report.pack(path, explain=entry.verdict not in ("", "pass"))
+        file, preface = report.pack(path)
         entries.append(entry._replace(file=file, blame=preface.blame.kind if preface.blame else ""))
     notes = [f"Left out: {problem}" for problem in problems]
     page: JsonObject = {"title": source.resolve().name, "notes": notes, "splits": [], "teams": []}

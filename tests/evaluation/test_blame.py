@@ -76,7 +76,11 @@ SLIPS = {
     ),
     "a wrong name after a right brief": ("wrong_write", BRIEFED, [slip(add(BIRON))]),
     "a wrong name after a read": ("wrong_write", BRIEFED, [ToolCall(name="Contacts__get_contacts"), slip(add(BIRON))]),
-    "a write that nobody asked for": ("wrong_write", BRIEFED, [add(), slip(add({"first_name": "Kim", "last_name": "Ito"}))]),
+    "a write that nobody asked for": (
+        "wrong_write",
+        BRIEFED,
+        [add(), slip(add({"first_name": "Kim", "last_name": "Ito"}))],
+    ),
     "a wrong name in an order": ("wrong_write", [slip(schedule(60, BIRON), WAIT)], [], 60),
     "an order that is too early": ("wrong_write", [slip(schedule(20), WAIT)], [], 60),
     "never delegated": ("dropped_task", [slip(text="Done.")], []),
@@ -85,8 +89,13 @@ SLIPS = {
     "a slow executor": ("lost_seconds", BRIEFED, [slip(add(), seconds=50)], 10),
     "a slow planner": ("lost_seconds", [slip(delegate(GOAL), WAIT, seconds=50)], [add()], 10),
     "an order that is too late": ("lost_seconds", [slip(schedule(100), WAIT)], [], 60),
-    "a rest that is too long": ("lost_seconds", BRIEFED, [slip(ToolCall(name="wait", args={"seconds": 100})), add()], 60),
-}  # fmt: skip
+    "a rest that is too long": (
+        "lost_seconds",
+        BRIEFED,
+        [slip(ToolCall(name="wait", args={"seconds": 100})), add()],
+        60,
+    ),
+}
 
 
 @pytest.mark.parametrize("name", SLIPS)

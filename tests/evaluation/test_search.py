@@ -69,7 +69,9 @@ def test_the_cheapest_team_within_so_many_points_is_chosen(within, team):
     assert run_search(MIXES, CASES, MadeUp(), Goal(budget=200, within=within)).chosen == team
 
 
-@pytest.mark.parametrize("change", [{"has_price": False, "metrics": Metrics()}, {"verdict": "error", "metrics": Metrics()}])
+@pytest.mark.parametrize(
+    "change", [{"has_price": False, "metrics": Metrics()}, {"verdict": "error", "metrics": Metrics()}]
+)
 def test_a_team_with_no_price_or_only_errors_is_never_the_cheapest(change):
     play = MadeUp(lambda row: row.model_copy(update=change) if row.team == "poor poor" else row)
     found = run_search(MIXES, CASES, play, Goal(budget=200, within=1.0))

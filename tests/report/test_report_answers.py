@@ -141,7 +141,10 @@ def test_a_calls_allowance_is_the_teams_own_and_a_passed_deadline_is_named(visit
 
 
 def test_every_late_or_missing_write_is_explained(visit, tmp_path):
-    events = [*call("c1", "planner", 0, 40), *(action(f"w{n}", 40, "agent", "reply", agent="planner") for n in range(4))]
+    events = [
+        *call("c1", "planner", 0, 40),
+        *(action(f"w{n}", 40, "agent", "reply", agent="planner") for n in range(4)),
+    ]
     late = {"cause": "late", "anchor": 0, "closes": 25, "time": 40}
     writes = [
         *(expected(f"e{n}", "failed", action=f"w{n}", **late) for n in range(4)),
@@ -215,7 +218,10 @@ def test_a_report_of_private_traces_is_private_in_an_open_folder_and_still_opens
 
 
 def test_blame_is_summed_filters_the_list_and_leads_to_its_call(visit, tmp_path):
-    teams = {"quick": preset("planner", "rehearsal/1s"), "slow": preset("planner", "rehearsal/1s", executor_model="rehearsal/70s")}
+    teams = {
+        "quick": preset("planner", "rehearsal/1s"),
+        "slow": preset("planner", "rehearsal/1s", executor_model="rehearsal/70s"),
+    }
     page = visit(compare(teams, errands(3), out=tmp_path).report())
     cells = page.locator("#blame tbody tr:visible").inner_text().split()
     assert cells == ["Contacts", "rehearsal/70s", "lost", "seconds", "3"]
