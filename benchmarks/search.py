@@ -9,11 +9,11 @@ import statistics
 import time
 from pathlib import Path
 from random import Random
-from tempfile import TemporaryDirectory
 
-from onbeat.evaluation import Experiment, compare
+from onbeat.evaluation import Experiment
 from onbeat.evaluation.mixes.concluding import run_search
 from onbeat.evaluation.mixes.racing import Case, Goal
+from onbeat.evaluation.sweeps.sweep import Sweep
 
 # The dearer, the slower and the more careful, so that no model is best at everything and price doesn't give it away.
 MODELS = {
@@ -84,8 +84,7 @@ def main():
         models=MODELS,
         grid={"planner_models": list(MODELS), "executor_models": list(MODELS)},
     )
-    with TemporaryDirectory() as scratch:
-        grid = Grid(compare(experiment, out=args.out or scratch).rows)
+    grid = Grid(Sweep(experiment.plan()).run(args.out).rows)
     size = len(grid.rows)
     print(f"Rehearsal, model-written scenarios. {size:,} episodes, ${grid.cost:.2f} on paper. Pass rates in percent:")
     print(f"{'planner, executors':20}" + "".join(f"{model:>8}" for model in MODELS))
