@@ -74,7 +74,9 @@ def even_split(grid, chance, dollars):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--limit", type=int, default=60, help="scenarios of each of the two splits")
+    parser.add_argument("--limit", type=int, default=40, help="scenarios of each of the two splits")
+    # Routed teams hide a slow planner, so that many of them tie for the lead and any way of searching does well.
+    parser.add_argument("--shape", default="planner", choices=["planner", "routed"])
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--out", type=Path, help="keep the grid's episodes here, and reuse them")
     args = parser.parse_args()
@@ -82,7 +84,7 @@ def main():
         scenarios=["builtin:time", "builtin:agent2agent"],
         limit=args.limit,
         models=MODELS,
-        grid={"planner_models": list(MODELS), "executor_models": list(MODELS)},
+        grid={"shapes": args.shape, "planner_models": list(MODELS), "executor_models": list(MODELS)},
     )
     grid = Grid(Sweep(experiment.plan()).run(args.out).rows)
     size = len(grid.rows)

@@ -11,6 +11,7 @@ COMMANDS = {
     "compare": "run a grid of teams and models from an experiment file",
     "merge": "join results folders into one",
     "diff": "compare two results folders, scenario by scenario",
+    "search": "find the best mix of models for a budget",
     "report": "write the HTML report of a results folder",
     "show": "print who said and did what in a trace, and when",
     "replay": "play a recorded episode again, with no network",

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .analysis.forking import fork
     from .analysis.replaying import replay
     from .figures.diff import diff
+    from .mixes.searching import search
     from .results.results import Results
     from .results.rows import Row
     from .sweeps.experiment import Experiment
@@ -29,6 +30,7 @@ __all__ = [
     "fork",
     "merge",
     "replay",
+    "search",
 ]
 
 # Imported on first use, so that reading results doesn't load the teams and the simulation.
@@ -45,6 +47,7 @@ _HOMES = {
     "evaluate_async": "sweeps.running",
     "diff": "figures.diff",
     "merge": "sweeps.merging",
+    "search": "mixes.searching",
     "replay": "analysis.replaying",
 }
 
