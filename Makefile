@@ -10,7 +10,7 @@ export HF_HUB_DISABLE_TELEMETRY = 1
 export DO_NOT_TRACK = 1
 
 .PHONY: demo test lint test-slow test-browser test-ray test-postgres test-oldest test-newest test-install conformance \
-	bench bench-host timing small-model constraints
+	bench bench-search bench-host timing small-model constraints
 
 demo: .envs/demo/ready
 	.envs/demo/bin/onbeat compare recipes/demo.toml --workers 2
@@ -69,6 +69,9 @@ bench-host: .envs/dev/ready
 
 timing: .envs/dev/ready
 	$(DEV)/python benchmarks/timing.py $(PARTS)
+
+bench-search: .envs/dev/ready
+	$(DEV)/python benchmarks/search.py
 
 small-model: .envs/dev/ready
 	$(DEV)/python benchmarks/small_model.py
