@@ -1,4 +1,4 @@
-"""A scripted model server on 127.0.0.1 that speaks the OpenAI and the Anthropic wire format.
+"""A scripted model server on 127.0.0.1 that stands in for each provider in `PROVIDERS`, in its own wire format.
 
     with Loopback([ToolCall(name="get_weather", args={"city": "Oslo"}), "Sunny."]) as server:
         model = connect(server.spec("anthropic"))
@@ -9,18 +9,40 @@ would refuse gets a 400, and fails the test when the `with` block ends.
 """
 
 import json
+import os
+import re
 import selectors
 import threading
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from loopback_rules import SIGNATURE, anthropic_problems, openai_problems
+from loopback_formats import REPLIES, STREAMS
+from loopback_rules import RULES, Refused
 
 from onbeat.models import ModelSpec
 from onbeat.protocols import ToolCall
 
 FORMATS = ("openai", "anthropic")
+PROVIDERS = {
+    "openai": "openai/gpt-5.2",
+    "responses": "openai/gpt-5.6-luna",
+    "anthropic": "anthropic/claude-sonnet-5-5",
+    "gemini": "gemini/gemini-3.6-flash",
+    "deepseek": "deepseek/deepseek-v4-pro",
+    "mistral": "mistral/mistral-large-latest",
+    "openrouter": "openrouter/google/gemini-3.6-flash",
+    "ollama": "ollama/qwen3",
+}
+"""A current model for each stand-in."""
+_ROUTES = {
+    "/(deepseek|mistral|openrouter)/v1/chat/completions": "openai",
+    "/v1/chat/completions": "openai",
+    "/v1/responses": "responses",
+    "/v1/messages": "anthropic",
+    "/models/(?P<model>[^/:]+):(?P<stream>streamG|g)enerateContent": "gemini",
+    "/api/chat": "ollama",
+}
 
 
 @dataclass
@@ -35,6 +57,10 @@ class Reply:
     cached_tokens: int = 0
     break_stream: bool = False
     """Drop the connection after the streamed text."""
+    filtered: bool = False
+    """A content filter stopped the reply, after its text."""
+    refusal: str | None = None
+    has_usage: bool = True
 
 
 @dataclass
@@ -45,6 +71,7 @@ class Failure:
     delay: float | None = None
     body: str | None = None
     """Sent as it is, in place of the provider's error object."""
+    is_stream: bool = False
 
 
 @dataclass
@@ -53,6 +80,9 @@ class Seen:
     body: dict
     headers: dict[str, str]
     number: int = 0
+    provider: str = ""
+    """Whose rules hold: the format's own, or those of a provider that speaks OpenAI's."""
+    path: str = ""
     closed: threading.Event = field(default_factory=threading.Event)
     """Set if the client hung up before its answer was due."""
 
@@ -62,11 +92,22 @@ class Seen:
 
     @property
     def tools(self):
-        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+        return [tool["name"] for tool in self.declarations]
+
+    @property
+    def declarations(self):
+        tools = self.body.get("tools", [])
+        if self.format == "gemini":
+            return [
+                each for tool in tools for each in tool.get("function_declarations") or tool["functionDeclarations"]
+            ]
+        return [tool.get("function", tool) for tool in tools]
 
     @property
     def messages(self):
-        """`(role, text)` pairs in either format, the system prompt included. Tool results have the role `tool`."""
+        """`(role, text)` pairs in any format, the system prompt included. Tool results have the role `tool`."""
+        if self.format in ("responses", "gemini"):
+            return list((_responses_pairs if self.format == "responses" else _gemini_pairs)(self.body))
         pairs = [("system", _text(self.body["system"]))] if self.body.get("system") else []
         for message in self.body["messages"]:
             blocks = message.get("content") if isinstance(message.get("content"), list) else []
@@ -81,7 +122,27 @@ class Seen:
 
 
 def _text(content):
-    return "\n".join(b["text"] for b in content if b["type"] == "text") if isinstance(content, list) else content or ""
+    return "\n".join(part["text"] for part in content if "text" in part) if isinstance(content, list) else content or ""
+
+
+def _responses_pairs(body):
+    if body.get("instructions"):
+        yield "system", body["instructions"]
+    for item in body["input"]:
+        if item.get("type") == "function_call_output":
+            yield "tool", _text(item["output"])
+        elif item.get("type") != "reasoning":
+            yield item.get("role", "assistant"), _text(item.get("content"))
+
+
+def _gemini_pairs(body):
+    if system := body.get("system_instruction"):
+        yield "system", _text(system["parts"])
+    for turn in body["contents"]:
+        results = [part["function_response"]["response"] for part in turn["parts"] if "function_response" in part]
+        yield from (("tool", json.dumps(result)) for result in results)
+        if (text := _text(turn["parts"])) or not results:
+            yield "assistant" if turn.get("role") == "model" else "user", text
 
 
 class Loopback(ThreadingHTTPServer):
@@ -105,6 +166,13 @@ class Loopback(ThreadingHTTPServer):
         base = self.url if format == "openai" else self.root
         return ModelSpec(name=f"{format}/{model}", api_base=base, **settings)
 
+    def stand_in(self, provider, name=None, **settings):
+        """The spec of a model that is served here under that provider's rules."""
+        if provider == "ollama":  # or LiteLLM would ask about the model at Ollama's usual address
+            os.environ["OLLAMA_API_BASE"] = self.root
+        prefix = f"/{provider}" if provider in ("deepseek", "mistral", "openrouter") else ""
+        return ModelSpec(name=name or PROVIDERS[provider], api_base=f"{self.root}{prefix}/v1", **settings)
+
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
@@ -120,7 +188,7 @@ class Loopback(ThreadingHTTPServer):
             if self.keep_requests:
                 self.requests.append(seen)
         try:
-            problem = next((openai_problems if seen.format == "openai" else anthropic_problems)(seen.body), None)
+            problem = next(RULES[seen.provider](seen.body, seen.headers), None)
             assert problem is None, problem
             script = self.scripts.get(seen.model, self.scripts.get(None))
             assert script, f"no step left for {seen.model}"
@@ -128,7 +196,7 @@ class Loopback(ThreadingHTTPServer):
             step = step(seen) if callable(step) else step
         except Exception as error:
             self.problems.append(f"request {seen.number}: {error!r}")
-            return Failure(400, str(error), delay=0)
+            return Failure(error.status if isinstance(error, Refused) else 400, str(error), delay=0)
         if isinstance(step, Reply | Failure):
             return step
         return Reply(step) if isinstance(step, str) else Reply(calls=[step] if isinstance(step, ToolCall) else step)
@@ -149,24 +217,33 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(length := int(self.headers["Content-Length"]))
-        format = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic"}.get(self.path)
         if len(raw) < length:
             raise ConnectionResetError
+        path = self.path.partition("?")[0]
+        if path.endswith("/api/show"):
+            return self.send(200, json.dumps({"template": "{{ .Tools }}", "capabilities": ["completion", "tools"]}))
+        routes = ((format, found) for route, format in _ROUTES.items() if (found := re.search(f"{route}$", path)))
+        format, found = next(routes, (None, None))
         if format is None:
             self.server.problems.append(f"unknown path {self.path}")
             return self.send(404, "{}")
-        seen = Seen(format, json.loads(raw), {name.lower(): value for name, value in self.headers.items()})
+        body, headers = json.loads(raw), {name.lower(): value for name, value in self.headers.items()}
+        if format == "gemini":
+            body |= {"model": found["model"], "stream": found["stream"] != "g"}
+        provider = found[1] if format == "openai" and found.groups() else format
+        seen = Seen(format, body, headers, provider=provider, path=self.path)
         step = self.server.answer(seen)
         if self.client_leaves_within(self.server.delay if step.delay is None else step.delay):
             seen.closed.set()
             self.close_connection = True
         elif isinstance(step, Failure):
             error = {"type": "error", "error": {"type": "scripted_error", "message": step.message}}
-            self.send(step.status, json.dumps(error) if step.body is None else step.body, step.headers)
+            kind = {"Content-Type": "text/event-stream"} if step.is_stream else {}
+            self.send(step.status, json.dumps(error) if step.body is None else step.body, kind | step.headers)
         elif seen.body.get("stream"):
-            self.stream((_openai_events if format == "openai" else _anthropic_events)(step, seen), step.break_stream)
+            self.stream(STREAMS[format](step, seen), step.break_stream, as_lines=format == "ollama")
         else:
-            self.send(200, json.dumps((_openai_reply if format == "openai" else _anthropic_reply)(step, seen)))
+            self.send(200, json.dumps(REPLIES[format](step, seen)))
 
     def client_leaves_within(self, seconds):
         with self.server.lock:
@@ -187,110 +264,16 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(text.encode())
 
-    def stream(self, events, broken):
+    def stream(self, events, broken, as_lines):
         self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Type", "application/x-ndjson" if as_lines else "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for event in events:
             name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
             data = f"{name}data: {json.dumps(event) if isinstance(event, dict) else event}\n\n".encode()
+            data = json.dumps(event).encode() + b"\n" if as_lines else data
             if broken and (b'"stop_reason": "' in data or b'"finish_reason": "' in data):
                 raise ConnectionResetError
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")
-
-
-def _pieces(text):
-    return [text[start : start + 5] for start in range(0, len(text), 5)]
-
-
-def _openai_reply(reply, seen):
-    calls = [
-        {
-            "id": call.id if "id" in call.model_fields_set else f"call_{seen.number}_{index}",
-            "type": "function",
-            "function": {
-                "name": call.name,
-                "arguments": json.dumps(call.args) if call.unparsed is None else call.unparsed,
-            },
-        }
-        for index, call in enumerate(reply.calls)
-    ]
-    message = {"role": "assistant", "content": reply.text or None, **({"tool_calls": calls} if calls else {})}
-    finish = "length" if reply.truncated else "tool_calls" if calls else "stop"
-    return {
-        "id": f"chatcmpl-{seen.number}",
-        "object": "chat.completion",
-        "created": 1,
-        "model": seen.model,
-        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
-        "usage": {
-            "prompt_tokens": reply.input_tokens,
-            "completion_tokens": reply.output_tokens,
-            "total_tokens": reply.input_tokens + reply.output_tokens,
-            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
-        },
-    }
-
-
-def _openai_events(reply, seen):
-    whole = _openai_reply(reply, seen)
-    usage, [choice] = whole.pop("usage"), whole.pop("choices")
-    chunk = {**whole, "object": "chat.completion.chunk"}
-    deltas = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in _pieces(reply.text))]
-    for index, call in enumerate(choice["message"].get("tool_calls", [])):
-        deltas.append({"tool_calls": [{**call, "index": index, "function": {**call["function"], "arguments": ""}}]})
-        for piece in _pieces(call["function"]["arguments"]):
-            deltas.append({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
-    for delta in deltas:
-        yield {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-    yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
-    if seen.body.get("stream_options", {}).get("include_usage"):
-        yield {**chunk, "choices": [], "usage": usage}
-    yield "[DONE]"
-
-
-def _anthropic_reply(reply, seen):
-    thinks = seen.body.get("thinking", {}).get("type") in ("enabled", "adaptive")
-    blocks = [{"type": "thinking", "thinking": "Let me see.", "signature": SIGNATURE + seen.model}] if thinks else []
-    blocks += [{"type": "text", "text": reply.text}] if reply.text else []
-    for index, call in enumerate(reply.calls):
-        id = call.id or f"toolu_{seen.number}_{index}"
-        blocks.append({"type": "tool_use", "id": id, "name": call.name, "input": call.args})
-    return {
-        "id": f"msg_{seen.number}",
-        "type": "message",
-        "role": "assistant",
-        "model": seen.model,
-        "content": blocks,
-        "stop_reason": "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn",
-        "stop_sequence": None,
-        "usage": {
-            "input_tokens": reply.input_tokens - reply.cached_tokens,
-            "cache_read_input_tokens": reply.cached_tokens,
-            "output_tokens": reply.output_tokens,
-        },
-    }
-
-
-def _anthropic_events(reply, seen):
-    whole = _anthropic_reply(reply, seen)
-    opening = {**whole, "content": [], "stop_reason": None, "usage": {**whole["usage"], "output_tokens": 1}}
-    yield {"type": "message_start", "message": opening}
-    for index, block in enumerate(whole["content"]):
-        if block["type"] == "thinking":
-            empty = {"thinking": "", "signature": ""}
-            deltas = [{"type": "thinking_delta", "thinking": piece} for piece in _pieces(block["thinking"])]
-            deltas.append({"type": "signature_delta", "signature": block["signature"]})
-        elif block["type"] == "text":
-            empty, deltas = {"text": ""}, [{"type": "text_delta", "text": piece} for piece in _pieces(block["text"])]
-        else:
-            empty = {"input": {}}
-            deltas = [{"type": "input_json_delta", "partial_json": p} for p in _pieces(json.dumps(block["input"]))]
-        yield {"type": "content_block_start", "index": index, "content_block": {**block, **empty}}
-        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
-        yield {"type": "content_block_stop", "index": index}
-    ending = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
-    yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": reply.output_tokens}}
-    yield {"type": "message_stop"}

@@ -53,3 +53,7 @@ def ask(model, *args, **settings):
     if isinstance(outcome, ModelError):
         raise outcome
     return outcome
+
+
+def ignore(text):
+    """An `on_text` that makes a call stream."""

@@ -7,6 +7,7 @@ from ...protocols.base import JsonObject
 from ...protocols.model import Effort, ModelRequest
 from ..spec import ModelSpec
 from .history import wire_messages, wire_tools
+from .responses import as_responses
 from .rules import EFFORTS, Draft, Target, default_effort, rules_for
 
 # Thinking spends the token cap, and a spent cap gives an empty reply. So a team's cap is for the answer alone.
@@ -19,11 +20,8 @@ class Outgoing:
     model: str
     address: str | None
     body: JsonObject
-    """In OpenAI's chat format, without the model's name."""
-
-    @property
-    def uses_responses(self) -> bool:
-        return self.model.startswith("responses/")
+    """In OpenAI's chat or Responses format, without the model's name."""
+    uses_responses: bool
 
 
 def build_request(
@@ -40,11 +38,10 @@ def build_request(
         max_tokens=_token_cap(spec, target, request.max_tokens, effort or default_effort(target)),
         temperature=spec.temperature,
         top_p=spec.top_p,
+        may_use_responses=not chat_only,
     )
     for rules in rules_for(target):
         rules.shape(draft)
-    if chat_only:
-        draft.model, draft.extras["extra_body"] = target.entry.model, None
     body = {
         "messages": draft.messages,
         "tools": draft.tools or None,
@@ -58,7 +55,8 @@ def build_request(
         **draft.extras,
     }
     given = {name: value for name, value in body.items() if value is not None}
-    return Outgoing(draft.provider, draft.model, draft.address, given)
+    sent = as_responses(given) if draft.uses_responses else given
+    return Outgoing(draft.provider, draft.model, draft.address, sent, draft.uses_responses)
 
 
 def _token_cap(spec: ModelSpec, target: Target, ceiling: int | None, effort: Effort | None) -> int | None:

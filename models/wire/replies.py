@@ -26,7 +26,7 @@ def tools_by_wire_name(request: ModelRequest) -> dict[str, Tool]:
 
 
 def read_reply(answer: Answer, spec: ModelSpec, target: Target, request: ModelRequest) -> ModelReply:
-    message, truncated = answer.message, answer.finish_reason == "length"
+    message, truncated = answer.message, answer.finish_reason == "length" or answer.detail == "MAX_TOKENS"
     specific: JsonObject = message.get("provider_specific_fields") or {}
     message = {key: specific[key] for key in ("refusal", "reasoning_details") if specific.get(key)} | {
         key: value for key, value in message.items() if value

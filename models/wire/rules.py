@@ -55,6 +55,8 @@ class Draft:
     max_tokens: int | None
     temperature: float | None
     top_p: float | None
+    may_use_responses: bool
+    uses_responses: bool = False
     extras: JsonObject = field(default_factory=dict[str, object])
     """Further arguments. A None takes one away."""
 
@@ -124,14 +126,15 @@ class OpenAI(Rules):
                 draft.temperature = draft.top_p = None
         chat_refuses = (version >= (5, 4) and draft.effort) or (version >= (5, 6) and thinks)
         has_too_many = facts and len(draft.tools) > self._MOST_TOOLS_ON_CHAT
-        if (draft.tools and chat_refuses) or has_too_many or facts.get("mode") == "responses":
-            draft.model = "responses/" + draft.model.removeprefix("responses/")
-        if draft.model.startswith("responses/") and self._reasons():
-            # Without it, reasoning goes back by id alone, which an account that stores nothing can't resolve.
-            draft.extras["extra_body"] = {"include": ["reasoning.encrypted_content"]}
-        if draft.model.startswith("responses/") or not draft.address:
-            for tool in draft.tools:
-                tool["function"]["strict"] = False  # or Responses has the model fill every optional field
+        is_only_there = facts.get("mode") == "responses" or draft.model.startswith("responses/")
+        draft.model = draft.model.removeprefix("responses/")
+        if draft.may_use_responses and ((draft.tools and chat_refuses) or has_too_many or is_only_there):
+            draft.uses_responses = True
+            if self._reasons():
+                draft.extras["include"] = ["reasoning.encrypted_content"]
+        else:
+            for message in draft.replies():
+                message.pop("reasoning_items", None)
 
 
 class Claude(Rules):

@@ -3,11 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ...protocols.base import Json, JsonObject
+from ...protocols.base import Json, JsonObject, to_json
 from ..calls import parse_arguments
 
 _JOINED = ("content", "refusal", "reasoning_content", "reasoning")
 _JOINED_IN_DETAILS = ("text", "summary")
+
+
+class ReportedError(Exception):
+    """An error that a server put inside an answer whose status was 200."""
+
+    def __init__(self, error: JsonObject | str) -> None:
+        super().__init__(to_json(error))
+        self.code = error.get("code") if isinstance(error, dict) else None
 
 
 @dataclass
@@ -32,6 +40,8 @@ class Answer:
     def note_ending(self, choice: JsonObject) -> None:
         native: JsonObject = choice.get("provider_specific_fields") or choice
         self.finish_reason = choice.get("finish_reason") or self.finish_reason
+        if choice.get("error") or self.finish_reason == "error":  # OpenRouter, when its provider fails midway
+            raise ReportedError(choice.get("error") or "the reply ended in an error")
         self.detail = native.get("native_finish_reason") or self.detail
 
 

@@ -1,7 +1,7 @@
 """Whole teams, through real LiteLLM, against the loopback server."""
 
 import pytest
-from loopback import FORMATS, Failure, Loopback, Reply
+from loopback import Failure, Loopback, Reply
 
 from onbeat.environment import ScenarioBuilder, Simulation, simulate
 from onbeat.evaluation import evaluate
@@ -10,7 +10,6 @@ from onbeat.protocols import CallEnded, ToolCall, Trace
 from onbeat.teams import FastDeep, Planner, Route, Team, preset
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*judge")
-both_formats = pytest.mark.parametrize("format", FORMATS)
 
 SAVE = ToolCall(name="Contacts__add_new_contact", args={"first_name": "Ada", "last_name": "Quill"})
 DELEGATE = ToolCall(name="delegate", args={"tasks": [{"id": "a", "executor": "Contacts", "goal": "Add Ada Quill."}]})
@@ -29,7 +28,6 @@ def play(team, tmp_path, **settings):
     return row, Trace.load(tmp_path / row.trace)
 
 
-@both_formats
 @pytest.mark.parametrize("shape", ["planner", "routed"])
 def test_a_team_passes(format, shape, tmp_path):
     with Loopback(
@@ -42,7 +40,6 @@ def test_a_team_passes(format, shape, tmp_path):
     assert "Added." in server.requests[-1].text
 
 
-@both_formats
 @pytest.mark.parametrize(("latency", "verdict"), [("measured", "fail"), ("0.1s", "pass")])
 def test_a_slow_server_misses_a_deadline_only_when_latency_is_measured(format, latency, verdict, tmp_path):
     with Loopback([Reply(calls=[SAVE], delay=0.9), "Added."]) as server:
@@ -51,7 +48,6 @@ def test_a_slow_server_misses_a_deadline_only_when_latency_is_measured(format, l
     assert ("late" in row.reason) == (verdict == "fail")
 
 
-@both_formats
 @pytest.mark.parametrize("shape", ["single", "routed"])
 def test_a_server_that_only_fails_is_an_error_and_not_the_teams_failure(format, shape, tmp_path):
     with Loopback(lambda _: Failure(500, "on fire", {"Retry-After": "0"})) as server:

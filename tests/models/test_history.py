@@ -50,7 +50,6 @@ def test_a_models_own_ids_go_back_untouched():
     assert server.requests[1].body["messages"][2]["tool_call_id"] == "functions.get_weather:0"
 
 
-@pytest.mark.parametrize("format", FORMATS)
 def test_a_disordered_history_is_mended_and_loses_nothing(format):
     history = [
         system("rules"),

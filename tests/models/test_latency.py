@@ -5,7 +5,7 @@ import time
 
 import anyio
 import pytest
-from loopback import FORMATS, Failure, Loopback, Reply
+from loopback import Failure, Loopback, Reply
 from model_calls import request, timed
 from pydantic import ValidationError
 
@@ -78,7 +78,6 @@ def test_any_model_can_be_given_a_latency_which_the_real_clock_ignores():
     assert anyio.run(model.complete, request()).content == "b"
 
 
-@pytest.mark.parametrize("format", FORMATS)
 def test_overlapping_measured_calls_cost_their_longest(format):
     with Loopback(["ok"] * 6, delay=0.6) as server:
         assert 0.4 < together(connect(server.spec(format)), 6) < 1.8
@@ -104,7 +103,6 @@ def test_a_stall_in_this_process_is_not_charged():
         assert timed(server.spec())[1] < 0.75
 
 
-@pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize(("status", "is_charged"), [(429, False), (503, True)])
 def test_retry_after_is_honoured_and_only_a_rate_limit_is_free(format, status, is_charged):
     arrivals = []

@@ -8,7 +8,7 @@ import traceback
 
 import anyio
 import pytest
-from loopback import FORMATS, Failure, Loopback, Reply
+from loopback import Failure, Loopback, Reply
 from model_calls import ask, request, timed
 
 from onbeat.models import ModelSpec, connect, forbid_real_models
@@ -17,10 +17,8 @@ from onbeat.protocols import InputError, ModelError, OnbeatError, Tool, ToolCall
 
 OSLO = ToolCall(name="get_weather", args={"city": "Oslo"})
 KNOWN = {"openai": "gpt-5-mini", "anthropic": "claude-sonnet-4-5"}
-both_formats = pytest.mark.parametrize("format", FORMATS)
 
 
-@both_formats
 @pytest.mark.parametrize("streams", [False, True])
 def test_a_reply_has_its_text_calls_tokens_and_cost(format, streams):
     pieces = []
@@ -35,7 +33,6 @@ def test_a_reply_has_its_text_calls_tokens_and_cost(format, streams):
     assert pieces == (["Let m", "e loo", "k tha", "t up."] if streams else [])
 
 
-@both_formats
 @pytest.mark.parametrize("on_text", [None, lambda text: None])
 def test_listed_prices_count_the_cache_and_an_unknown_price_stays_unknown(format, on_text):
     with Loopback([Reply("a", input_tokens=1000), Reply("b", input_tokens=1000, cached_tokens=900), "c"]) as server:
@@ -72,7 +69,6 @@ def test_arguments_are_read_leniently_or_handed_back_unparsed():
     assert (bad.args, bad.unparsed) == ({}, '{"city": "Os')
 
 
-@both_formats
 @pytest.mark.parametrize("on_text", [None, lambda text: None])
 def test_the_call_that_the_token_cap_cut_is_never_run(format, on_text):
     with Loopback([Reply(calls=[OSLO, OSLO], truncated=True)]) as server:
@@ -81,7 +77,6 @@ def test_the_call_that_the_token_cap_cut_is_never_run(format, on_text):
     assert [call.unparsed is None for call in reply.tool_calls] == [True, False]
 
 
-@both_formats
 def test_a_tool_name_that_providers_refuse_goes_under_an_alias(format):
     names = ["files.read file", "files/read file", "9" + "x" * 80]
     with Loopback([lambda seen: [ToolCall(name=name) for name in seen.tools]]) as server:
@@ -89,7 +84,6 @@ def test_a_tool_name_that_providers_refuse_goes_under_an_alias(format):
     assert [call.name for call in reply.tool_calls] == names
 
 
-@both_formats
 @pytest.mark.parametrize(
     ("status", "message", "kind", "tries"),
     [
@@ -113,14 +107,12 @@ def test_errors_get_a_kind_and_only_passing_ones_are_retried(format, status, mes
     assert message in str(error) and f"{format}/loopback" in str(error)
 
 
-@both_formats
 @pytest.mark.parametrize("body", ["<html>proxy</html>", "{}", '{"choices": []}', ""])
 def test_an_answer_that_is_no_reply_is_a_provider_error(format, body):
     with Loopback([Failure(200, body=body)]) as server, pytest.raises(ModelError):
         ask(server.spec(format), attempts=1)
 
 
-@both_formats
 def test_a_refused_connection_and_a_timeout_say_what_they_are(format):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
@@ -132,7 +124,6 @@ def test_a_refused_connection_and_a_timeout_say_what_they_are(format):
     assert error.kind == "timeout" and "0.3 s" in str(error)
 
 
-@both_formats
 def test_a_broken_stream_is_retried_and_its_text_is_not_repeated(format):
     pieces = []
     with Loopback([Reply("Hello there", break_stream=True), "Hello there, you"]) as server:
@@ -141,7 +132,6 @@ def test_a_broken_stream_is_retried_and_its_text_is_not_repeated(format):
     assert reply.content.startswith("".join(pieces))
 
 
-@both_formats
 def test_the_key_is_sent_and_never_comes_back(format, monkeypatch, capfd, caplog):
     monkeypatch.setenv("MINE", " hunter2-very-private\n")
     caplog.set_level("DEBUG", "onbeat")
@@ -179,7 +169,6 @@ def test_real_models_can_be_forbidden():
         assert ask(server.spec()).content == "allowed"
 
 
-@both_formats
 @pytest.mark.anyio
 @pytest.mark.parametrize("on_text", [None, lambda text: None])
 async def test_cancelling_closes_the_request_on_the_real_clock(format, on_text):
