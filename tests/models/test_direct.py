@@ -100,3 +100,7 @@ def test_another_process_is_told_which_variable_holds_the_part_that_was_not_stor
 )
 def test_an_ordinary_address_is_stored_as_it_is(address):
     assert ModelSpec(name="openai/m", api_base=address).model_dump()["api_base"] == address
+
+
+def test_a_spec_with_no_address_is_stored_as_its_name_alone():
+    assert ModelSpec(name="openai/m").model_dump(exclude_defaults=True) == {"name": "openai/m"}
