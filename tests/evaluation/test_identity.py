@@ -15,7 +15,7 @@ from run_support import errand, errands, punctual, stored_rows
 from onbeat.evaluation import evaluate
 from onbeat.evaluation.episodes.entrants import identity
 from onbeat.models import ScriptedModel
-from onbeat.teams import ExternalExecutor, FastDeep, Planner, Route, Team
+from onbeat.teams import CodePlanner, Executor, ExternalExecutor, FastDeep, Planner, Route, Team
 
 
 class Wrapper:
@@ -57,7 +57,14 @@ def own_module(value):
 
 def typed(value):
     task = pydantic.create_model("Task", text=(str, pydantic.Field(description=value)))
-    return lambda world: task
+    return Team(Planner("rehearsal/1s"), [Executor("X", "rehearsal/1s", task=task)])
+
+
+def planned(value):
+    async def plan(ctx):
+        return value
+
+    return Team(CodePlanner(plan))
 
 
 MAKERS = {
@@ -77,6 +84,8 @@ MAKERS = {
     "class": lambda value: from_source(f"class A:\n text = {value!r}\n def __call__(self, w): ...\nagent = A()"),
     "module": lambda value: from_source("agent = lambda world: mine.TEXT", mine=own_module(value)),
     "task type": typed,
+    "code planner": planned,
+    "prompt": lambda value: Team(Planner("rehearsal/1s", prompt=lambda stock, context: value)),
 }
 
 

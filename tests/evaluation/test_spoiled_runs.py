@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from loopback import Failure, Loopback
 from run_support import errands, onbeat, punctual, stored_rows, verdicts
 
 from onbeat.environment import App, ScenarioBuilder, write
@@ -117,3 +118,13 @@ def test_a_custom_app_costs_only_its_own_episodes(with_app, how):
 
 def test_the_type_checker_sees_every_setting():
     assert Options.__annotations__.keys() == {*RunSettings.model_fields, "out", "progress"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("status", "workers"), [(404, 1), (401, 2)])
+def test_the_command_names_a_fast_model_that_its_server_refuses(tmp_path, status, workers):
+    with Loopback(lambda seen: Failure(status)) as server:
+        models = "--model", "rehearsal/30s", "--fast-model", "openai/gone", "--fast-api-base", server.url
+        ran = onbeat("run", "builtin:time", "--limit", 40, *models, "--workers", workers, "--out", tmp_path)
+    assert ran.status == 1 and "openai/gone is refused for good" in ran.err and "Traceback" not in ran.err
+    assert 0 < len(rows := stored_rows(tmp_path)) < 40 and {row["verdict"] for row in rows} == {"error"}
