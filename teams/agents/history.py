@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...protocols.attachments import Attachment
 from ...protocols.base import Json, to_json
 from ...protocols.items import Item, Note
 from ...protocols.model import ChatMessage
@@ -11,11 +12,19 @@ from ..context.rendering import render
 MAX_CHARS = 400_000
 MAX_MESSAGES = 600
 _KEPT_OF_A_RESULT = 300
+_LEAST_FOR_A_FILE = 6000  # a picture costs about as many tokens
+_BYTES_A_CHARACTER = 100
 _DROPPED = render([Item(message=Note(text="Earlier messages were cut to fit."))])
 
 
 def _size(message: ChatMessage) -> int:
-    return len(message.content) + sum(len(call.unparsed or to_json(call.args)) for call in message.tool_calls) + 20
+    calls = sum(len(call.unparsed or to_json(call.args)) for call in message.tool_calls)
+    return len(message.content) + calls + sum(map(_weight, message.attachments)) + 20
+
+
+def _weight(attachment: Attachment) -> int:
+    """In characters. It grows with the bytes, since a provider also limits the size of a request."""
+    return _LEAST_FOR_A_FILE + len(attachment.data) // _BYTES_A_CHARACTER
 
 
 class History:
@@ -80,9 +89,9 @@ class History:
     def _clip(self, index: int, keep: int) -> None:
         message = self.messages[index]
         clipped = to_json({"cut": "to fit the context; read it again if you need it", "start": message.content[:keep]})
-        if len(clipped) < len(message.content) * 0.8:
-            self.messages[index] = message.model_copy(update={"content": clipped, "items": ()})
-            self._chars -= len(message.content) - len(clipped)
+        if len(clipped) < len(message.content) * 0.8 or message.attachments:
+            self.messages[index] = message.model_copy(update={"content": clipped, "items": (), "attachments": ()})
+            self._chars -= _size(message) - _size(self.messages[index])
 
     def _save(self, messages: Sequence[ChatMessage], *, replaces: bool) -> None:
         if not self._journal:

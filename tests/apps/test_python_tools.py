@@ -292,6 +292,17 @@ def test_a_model_gets_a_tools_picture_as_an_attachment_and_never_as_text(mark):
     assert "iVBOR" not in "".join(each.content for each in messages) + repr(reply)
 
 
+def test_old_pictures_leave_a_long_history():
+    @read
+    async def look(number: int) -> bytes:
+        return PNG + bytes([number]) * 4_000_000
+
+    model = ScriptedModel([*(ToolCall(name="Tools__look", args={"number": n}) for n in range(12)), "Done."])
+    ask(preset("single", model), "Look.", [look])
+    kept = [file.data[-1] for each in model.requests[-1].messages for file in each.attachments]
+    assert 0 < len(kept) < 9 and kept == list(range(12))[-len(kept) :]
+
+
 def test_other_bytes_are_text_or_left_out():
     assert to_result(["größe".encode(), b"\xff\x00"]) == ["größe", "[2 bytes of binary data, left out]"]
     assert to_result(path := "/9j/is/a/folder/that/begins/like/a/picture.txt") == path
