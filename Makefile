@@ -61,7 +61,7 @@ conformance: .envs/dev/ready .envs/are/ready
 	$(DEV)/python conformance/verdicts.py --are-python .envs/are/bin/python
 
 bench: .envs/dev/ready
-	$(DEV)/python benchmarks/run.py
+	$(DEV)/python benchmarks/run.py $(PARTS)
 
 bench-host: .envs/dev/ready
 	$(DEV)/python benchmarks/host_scale.py

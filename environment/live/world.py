@@ -20,7 +20,6 @@ from ...protocols.world import AppInfo, World
 from ..app import operation_of
 from ..scenarios.scenario import USER_APP
 from ..values import to_plain
-from ..zones import find_timezone as find_timezone
 from .apps import Apps, LiveApp, LiveTool, local_apps, name_apps
 from .mcp_config import McpServer
 

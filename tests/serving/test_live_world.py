@@ -12,7 +12,8 @@ from pydantic import BaseModel
 
 from onbeat.environment import App, read, simulate, write
 from onbeat.environment.live.apps import name_apps, tool_names
-from onbeat.environment.live.world import find_timezone, open_world
+from onbeat.environment.live.world import open_world
+from onbeat.environment.zones import find_timezone
 from onbeat.evaluation.suite.drafting.background import phone_apps
 from onbeat.protocols import InputError, ToolError
 
