@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ..protocols.clock import REAL_CLOCK, current_clock
-from ..protocols.errors import OnbeatError
+from ..protocols.errors import InputError, OnbeatError
 from ..protocols.logs import log
 from ..protocols.model import Model, ModelReply, ModelRequest, Tool, Usage
 from .addresses import HIDDEN_PREFIX
@@ -18,6 +18,7 @@ from .calls import valid_text
 from .catalog import address_for, key_for, load_litellm, look_up, missing_key
 from .latency import is_modelled, with_latency
 from .limits import provider_slot
+from .metering import current_meter, metered_by
 from .spec import ModelSpec, as_spec
 from .stopwatch import Stopwatch, follow
 from .wire.attachments import PDF, media_type_of
@@ -47,7 +48,37 @@ _chat_only: set[tuple[str, str | None]] = set()  # models whose server turned ou
 def connect(model: ModelSpec | str, *, free: bool = False) -> Model:
     """The model that a spec names. A `free` one never moves a simulated clock, whatever its latency mode."""
     spec = as_spec(model)
-    return with_latency(RealModel(spec), 0 if free else spec.latency)
+    return _Connected(spec, with_latency(RealModel(spec), 0 if free else spec.latency))
+
+
+@dataclass(frozen=True)
+class _Connected:
+    """Inside an episode or a conversation its calls are metered, and its name stands for what it does there."""
+
+    spec: ModelSpec
+    _real: Model
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def stand_in(self) -> bool:
+        return self.name.startswith("rehearsal/")
+
+    async def complete(self, request: ModelRequest) -> ModelReply:
+        meter = current_meter()
+        if meter is None and self.stand_in:
+            raise InputError(f"{self.name} exists only in an episode. Use it in evaluate(), or name a real model.")
+        if meter is None:
+            return await self._real.complete(request)
+        model = meter.resolve(self.spec) if meter.resolve else self
+
+        async def send(request: ModelRequest) -> ModelReply:
+            with metered_by(None):
+                return await model.complete(request)
+
+        return await meter.call(self.name, request, send)
 
 
 def warm_up(models: Iterable[ModelSpec | str] | None = None) -> None:

@@ -14,6 +14,7 @@ from ..protocols.errors import ModelError, OnbeatError, model_error_kind
 from ..protocols.events import CallEnded, CallStarted
 from ..protocols.model import ChatMessage, Model, ModelReply, ModelRequest, Tool
 from ..protocols.trace import Trace
+from .metering import DIRECT, INNER, REPORTED
 from .spec import ModelSpec
 
 _CUT_GRACE_SECONDS = 1.0
@@ -39,9 +40,13 @@ class Replay:
         """The first one, kept here because a team turns an agent's exception into a failed report."""
         self._header = trace.header
         self._calls: dict[str, list[_Recorded]] = defaultdict(list)
+        self._direct: dict[str, list[_Recorded]] = defaultdict(list)
+        """Calls by users' code, which may answer some of them by itself."""
         ends = {event.id: event for event in trace.events if isinstance(event, CallEnded)}
         for start, messages, tools in trace.prompts():
-            self._calls[start.agent].append(_Recorded(start, ends.get(start.id), messages, tools))
+            if start.kind not in (INNER, REPORTED):
+                calls = self._direct if start.kind == DIRECT else self._calls
+                calls[start.agent].append(_Recorded(start, ends.get(start.id), messages, tools))
 
     def resolve(self, spec: ModelSpec) -> Model:
         return _Replayed(self, spec.name, self._header.stand_in)
@@ -72,7 +77,13 @@ class Replay:
         return call.end.reply
 
     def _take(self, model: str, request: ModelRequest, now: float) -> _Recorded:
-        waiting = self._calls[request.agent]
+        direct, waiting = self._direct[request.agent], self._calls[request.agent]
+        if same := next(
+            (call for call in direct if call.start.model == model and not _difference(call, request)), None
+        ):
+            direct.remove(same)
+            return same
+        waiting = waiting or direct
         if not waiting:
             self._diverge(request.agent, now, f"it calls {model}, and the trace has no further call of this agent")
         # The calls of one race may start in either order.

@@ -12,6 +12,7 @@ from ..protocols.durations import parse_duration
 from ..protocols.errors import InputError
 from ..protocols.model import ModelReply, ModelRequest, ToolCall, Usage
 from .calls import with_unique_ids
+from .metering import metered
 
 Outcome: TypeAlias = str | ToolCall | Sequence[ToolCall] | ModelReply | Exception
 Responder: TypeAlias = Callable[[ModelRequest], Outcome | Awaitable[Outcome]]
@@ -46,6 +47,9 @@ class ScriptedModel:
         self._unanswered: list[str] = []
 
     async def complete(self, request: ModelRequest) -> ModelReply:
+        return await metered(self.name, request, self._answer)
+
+    async def _answer(self, request: ModelRequest) -> ModelReply:
         self.requests.append(request := replace(request, messages=tuple(request.messages)))
         step = self._next_step(request)
         outcome = step(request) if callable(step) else step

@@ -2,7 +2,7 @@
 
 from .clock import Clock, current_clock
 from .context import Context
-from .errors import InputError, ModelError, OnbeatError, ToolError
+from .errors import InputError, ModelError, OnbeatError, Refused, ToolError
 from .events import Action, ApprovalChanged, CallEnded, CallStarted, Event, Fault, Held, OrderChanged, Sent, Wrote
 from .messages import (
     Amend,
@@ -24,9 +24,8 @@ from .world import World, WriteRequest
 
 __all__ = [
     "Action", "Amend", "Answer", "ApprovalChanged", "Attachment", "CallEnded", "CallStarted", "Cancel", "ChatMessage",
-    "Clock",
-    "Context", "Delegate", "Envelope", "Event", "Fault", "Held", "InputError", "Model", "ModelError", "ModelReply",
-    "ModelRequest", "Notice", "OnbeatError", "OrderChanged", "Progress", "Question", "Receipt", "Report", "Sent",
-    "Tool", "ToolCall", "ToolError", "Trace", "Usage", "Verdict", "World", "WriteRequest", "Wrote", "current_clock",
-    "protocol_schema",
+    "Clock", "Context", "Delegate", "Envelope", "Event", "Fault", "Held", "InputError", "Model", "ModelError",
+    "ModelReply", "ModelRequest", "Notice", "OnbeatError", "OrderChanged", "Progress", "Question", "Receipt", "Refused",
+    "Report", "Sent", "Tool", "ToolCall", "ToolError", "Trace", "Usage", "Verdict", "World", "WriteRequest", "Wrote",
+    "current_clock", "protocol_schema",
 ]  # fmt: skip

@@ -32,6 +32,10 @@ class ToolError(OnbeatError):
         self.kind: ToolErrorKind = kind
 
 
+class Refused(ToolError):
+    """A hook has stopped a model call, a tool call or a message. Whoever made it is told the reason."""
+
+
 class ModelError(OnbeatError):
     """A model call failed for good: any retries are already spent. The message never holds a key."""
 

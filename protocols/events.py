@@ -10,7 +10,7 @@ from .model import ChatMessage, ModelReply, Tool
 
 Tier: TypeAlias = Literal["fast", "deep", "only", "fallback"]
 CallOutcome: TypeAlias = Literal["used", "overtaken", "handed_up", "cut", "failed"]
-HoldReason: TypeAlias = Literal["stale", "duplicate", "overtaken", "denied"]
+HoldReason: TypeAlias = Literal["stale", "duplicate", "overtaken", "denied", "review"]
 OrderChange: TypeAlias = Literal["set", "amended", "fired", "failed", "missed", "ended", "cancelled"]
 
 

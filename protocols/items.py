@@ -99,6 +99,19 @@ class ApprovalOutcome(Record):
     outcome: str
 
 
+class Proposal(Record):
+    """A write that a critic is asked about."""
+
+    type: Literal["proposed_write"] = "proposed_write"
+    tool: str
+    does: str
+    args: JsonObject
+    order: str | None = None
+    """The standing order that would make it, in words."""
+    reads: tuple[JsonObject, ...] = ()
+    """What its writer last read."""
+
+
 class Status(Record):
     """Ends the input of every step."""
 
@@ -136,6 +149,7 @@ AnyMessage: TypeAlias = Annotated[
     | OrderNews
     | Restart
     | ApprovalOutcome
+    | Proposal
     | Status
     | Staff,
     Field(discriminator="type"),

@@ -3,6 +3,7 @@
 from .agents.plan_context import PlanContext
 from .spec.files import load_team
 from .spec.order_types import On, PreparedCall, Schedule, Watch
+from .spec.oversight import Critic, Hook
 from .spec.presets import PRESETS, preset
 from .spec.routing import FastDeep, Route, Step, default_router
 from .spec.team import MECHANISMS, CodePlanner, Executor, ExternalExecutor, Limits, Planner, Team
@@ -12,9 +13,11 @@ __all__ = [
     "MECHANISMS",
     "PRESETS",
     "CodePlanner",
+    "Critic",
     "Executor",
     "ExternalExecutor",
     "FastDeep",
+    "Hook",
     "Limits",
     "On",
     "PlanContext",

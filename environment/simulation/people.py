@@ -1,7 +1,9 @@
 """The people of a scenario: which of an agent's messages ask them something, and what they answer."""
 
+import asyncio
 import re
 from collections.abc import Callable, Sequence
+from contextvars import Context
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -124,7 +126,8 @@ class People:
         call: JsonObject = {"agent": agent, "role": "person", "step": key, "kind": "answer", "model": model.name}
         self._record(CallStarted(time=now(), id=key, messages=messages, tools=(), **call))
         try:
-            reply = await model.complete(ModelRequest(messages, agent=agent))
+            # In a context of its own, or the call would be metered as the asking agent's too.
+            reply = await asyncio.create_task(model.complete(ModelRequest(messages, agent=agent)), context=Context())
         except ModelError as error:
             self._record(CallEnded(time=now(), id=key, outcome="failed", error=str(error)))
             self._record(Fault(time=now(), agent=agent, kind="provider", detail=str(error)))

@@ -91,11 +91,13 @@ def has_fast_model(shape: str) -> bool:
 
 
 def role_kind(role: str) -> str:
-    """Which of `planner`, `executor`, `fast` and `fallback` a role of `Team.models()` is."""
+    """Which of `planner`, `executor`, `fast`, `fallback` and `critic` a role of `Team.models()` is."""
     if role.endswith(".fast") or role.rpartition(".")[2] == "monitor":
         return "fast"
     if role.endswith(".fallback"):
         return "fallback"
+    if role.rpartition(".")[2] == "critic":
+        return "critic"
     return "planner" if role in ("planner", "planner.deep") else "executor"
 
 

@@ -1,5 +1,6 @@
 """One episode: a team in a simulated world, with the verifier at the gate, ending in a trace with a verdict."""
 
+import itertools
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from ...environment.simulation.clock import SimulationStopped, simulate
 from ...environment.simulation.conditions import Conditions
 from ...environment.simulation.world import Simulation
 from ...models import connect, with_latency
+from ...models.metering import Meter, metered_by
 from ...models.spec import ModelSpec, Resolver
 from ...protocols.base import JsonObject
 from ...protocols.errors import ModelError, ToolError, describe_crash
@@ -103,6 +105,7 @@ def play_episode(
             verdict = verdict.model_copy(update={"reason": f"{verdict.reason} {stage.unhandled}"})
         verdict = with_faults(verdict, events)
         log.info("episode ended", verdict=verdict.outcome, reason=verdict.reason)
+    rehearsed = stage.has_rehearsed  # perhaps inside a user's own model
     stage.close()
     header = TraceHeader(
         start_time=episode.scenario.start_time,
@@ -110,7 +113,7 @@ def play_episode(
         team=episode.team,
         run=episode.run,
         seed=episode.seed,
-        stand_in=uses_stand_in(episode.player),
+        stand_in=rehearsed or uses_stand_in(episode.player),
         settings={**episode.settings, "conditions": episode.conditions.model_dump(mode="json"), "gates": gate_answers},
         reference=verifier.stored(actions, failed_checks),
     )
@@ -144,6 +147,7 @@ class Stage:
         self._on_event = on_event
         self._resolve = resolve or (intercept(self._connect) if intercept else self._connect)
         self._oracle = OracleTeam(episode.scenario) if isinstance(episode.player, str) else None
+        self._models: dict[ModelSpec, Model] = {}
         self.stopped = False
         self.unhandled: str | None = None
         self._is_replay = resolve is not None
@@ -181,6 +185,11 @@ class Stage:
         return Fault(time=last, agent="episode", kind=kind, detail=detail)
 
     async def _act(self, world: World) -> None:
+        numbers = itertools.count(1)
+        with metered_by(Meter(world.record, lambda: f"d{next(numbers)}", "agent", "agent", self._resolve)):
+            await self._play(world)
+
+    async def _play(self, world: World) -> None:
         player = self._episode.player
         if isinstance(player, Team):
             await player.run(world, resolve=self._resolve, seed=self._episode.seed)
@@ -197,7 +206,13 @@ class Stage:
             self._on_event(event)
 
     def _connect(self, spec: ModelSpec) -> Model:
-        return self._rehearsal.model(spec) if is_rehearsal(spec) else connect(spec)
+        if spec not in self._models:
+            self._models[spec] = self._rehearsal.model(spec) if is_rehearsal(spec) else connect(spec)
+        return self._models[spec]
+
+    @property
+    def has_rehearsed(self) -> bool:
+        return any(map(is_rehearsal, self._models))
 
     def _connect_person(self, model: str | Model) -> Model:
         """A person's delay is the scenario's, so their model's own time doesn't count."""

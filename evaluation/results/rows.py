@@ -96,6 +96,7 @@ class Row(Record):
             "cause": verdict.cause,
             "reward": verdict.reward,
             "matched": verdict.matched,
+            "stand_in": self.stand_in or trace.header.stand_in,
         }
         return self.model_copy(update={**judged, "model_calls": metrics.model_calls, "metrics": metrics})
 

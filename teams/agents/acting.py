@@ -151,7 +151,7 @@ class Acting:
         if not self._context.tools[name].writes:
             self.last_read = {"result": await agent.writer.reads.read(name, call.args)}
             return self.last_read
-        receipt = await self._gate.write(agent.writer, name, call.args)
+        receipt = await self._gate.write(agent.writer, name, call.args, due=self._turn.due)
         asked = self._context.world.check(name, call.args) if self._context.host.approve else receipt.args
         edited = receipt.args if receipt.args != asked else None
         return present(

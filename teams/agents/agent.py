@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 import anyio
 import anyio.lowlevel
 
+from ...models.prompt_deltas import LastPrompts
 from ...protocols.base import JsonObject
-from ...protocols.errors import ModelError
+from ...protocols.errors import ModelError, Refused
 from ...protocols.events import Fault
 from ...protocols.items import Item, Note, Status, WaitOver, WriteMade
 from ...protocols.messages import Notice, Report
@@ -17,7 +18,7 @@ from ..context.mailbox import Delivery
 from ..context.rendering import present, render, shorten
 from ..delegation.tasks import Tasks
 from ..spec.routing import StepKind
-from ..thinking.call_log import LastPrompts, StepLog
+from ..thinking.call_log import StepLog
 from ..thinking.thinker import ModelCall, StepRequest
 from ..tools.base import Turn
 from ..writes.gate import LedgerEntry
@@ -214,6 +215,9 @@ class ModelAgent:
         """Act on a reply. A refusal ends the task instead, since asking again would only be refused again."""
         has_newer = step is not self._pending[-1]
         self._pending.remove(step)
+        if isinstance(step.result, Refused):
+            self._history.add(ChatMessage(role="assistant", content=_DECLINED))
+            return Report(status="failed", summary=f"Refused: {step.result}")
         if not isinstance(step.result, ModelCall):
             raise step.result or RuntimeError("a step was taken before it landed")
         self._thinking.append((self._context.now(), self._context.now() - step.began))
@@ -235,7 +239,9 @@ class ModelAgent:
     async def _act(self, step: _PendingStep, call: ModelCall) -> StepKind | None:
         assert call.reply
         is_reaction = step.ask.kind in ("event", "timer", "report") and step.is_urgent
-        turn = Turn(self._tasks, step.began, is_reaction, not call.reply.tool_calls, bool(self._pending))
+        turn = Turn(
+            self._tasks, step.began, is_reaction, not call.reply.tool_calls, bool(self._pending), step.ask.deadline
+        )
         acting = Acting(turn, self._setup.toolset, call.reply, call.id, parallel_calls=call.request.parallel_calls)
         is_overtaken = acting.prepare(step.ask.kind, self._errors, self._acted[step.acted_before :])
         step.log.ended(call, "overtaken" if is_overtaken else "used")

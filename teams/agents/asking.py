@@ -8,6 +8,7 @@ from typing import Any
 import anyio
 from pydantic import TypeAdapter, ValidationError
 
+from ...models.prompt_deltas import LastPrompts
 from ...models.spec import ModelRef
 from ...protocols.base import to_json
 from ...protocols.errors import InputError
@@ -17,7 +18,7 @@ from ...protocols.model import ChatMessage
 from ..context.run_context import RunContext
 from ..orders.party import Party
 from ..spec.routing import FastDeep
-from ..thinking.call_log import LastPrompts, StepLog
+from ..thinking.call_log import StepLog
 from ..thinking.model_pool import ModelPool
 from ..thinking.thinker import StepRequest
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from ...models.prompt_deltas import LastPrompts
 from ...protocols.model import ChatMessage
 from ..spec.roles import Role
 from ..spec.team import Executor, Planner
-from ..thinking.call_log import LastPrompts
 from ..thinking.model_pool import ModelPool
 from ..thinking.thinker import Thinker
 from ..tools.toolset import Toolset

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
 from ...protocols.base import JsonObject
-from ...protocols.errors import ToolError
+from ...protocols.errors import Refused, ToolError
 from ...protocols.messages import Delegate, Progress, Question, Receipt, Report
 from ..spec.typed import to_instance
+from .hooks import Hooks
 from .mailbox import Mailbox
 from .run_context import RunContext
 from .schemas import fit
@@ -28,6 +30,7 @@ class Assignment:
     owner: Mailbox
     above: "Assignment | None"
     """The owner's own task."""
+    hooks: Hooks
     result_type: type[BaseModel] | None = None
     envelope: str = ""
     question: str | None = None
@@ -43,6 +46,10 @@ class Assignment:
     def set_deadline(self, deadline: float | None) -> None:
         self.due: float = min(deadline or math.inf, self.above.due if self.above else math.inf)
 
+    def pass_hooks(self) -> None:
+        self.request = self.hooks.on_message(self.owner.name, self.executor, self.request)
+        self.set_deadline(self.request.deadline)
+
     def add_facts(self, facts: JsonObject) -> None:
         self.request = self.request.model_copy(update={"facts": {**self.request.facts, **facts}})
 
@@ -55,18 +62,20 @@ class Assignment:
         return self.envelope
 
     def ask(self, text: str) -> None:
-        self.question = text
         self._send_up(Question(text=text))
+        self.question = text
 
     def forget_question(self) -> None:
         self.question = None
 
     def progress(self, report: Report) -> None:
-        self._send_up(Progress(text=report.summary, result=report.result, receipts=tuple(self.receipts)))
+        with suppress(Refused):
+            self._send_up(Progress(text=report.summary, result=report.result, receipts=tuple(self.receipts)))
         if self.above:
             self.above.withdraw()
 
     def _send_up(self, message: Question | Progress) -> None:
+        message = self.hooks.on_message(self.executor, self.owner.name, message)
         kind, sender = "question" if message.type == "question" else "report", (self.executor, self.announce())
         self.owner.send(message, kind, about=self.id, sender=sender, since=self.context.now())
 

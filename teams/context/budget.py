@@ -54,6 +54,10 @@ class Budget:
             return "time"
         if self.steps_left <= 0:
             return "steps"
+        return self.overspent()
+
+    def overspent(self) -> str | None:
+        """The limit that forbids any further model call."""
         if self.tokens_left <= 0:
             return "tokens"
         return "cost" if any(budget._cost >= (budget._limits.cost or math.inf) for budget in self._chain) else None

@@ -2,10 +2,11 @@
 
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
 
+from ...models.metering import current_meter
 from ...models.spec import Resolver
 from ...protocols.base import Json
 from ...protocols.context import Context, change_context
@@ -15,7 +16,9 @@ from ...protocols.logs import log
 from ...protocols.messages import Delegate, Envelope, Message, Notice, Report
 from ...protocols.world import Approver, Journal, World
 from ..spec.team import MissedPolicy
-from .rendering import stamp
+from .budget import Budget
+from .hooks import AgentMeter, Hooks
+from .rendering import shorten, stamp
 
 NOTICES_KEPT = 500
 
@@ -45,6 +48,8 @@ class RunContext:
         self.apps = list(world.apps)
         self.tools = {tool.name: tool for app in self.apps for tool in app.tools}
         self.notices: deque[tuple[str, Notice]] = deque(maxlen=NOTICES_KEPT)
+        self.requests: deque[Notice] = deque(maxlen=5)
+        """The user's latest messages, shortened."""
         self.last_notified: dict[str, float] = {}
         self.closing = False
         """The run is shutting down, so unfinished work stays in the journal."""
@@ -58,12 +63,22 @@ class RunContext:
     def stamp(self, moment: float) -> str:
         return stamp(moment, self.zone)
 
-    def begin_task(self, time: float) -> None:
-        self.task_began = time
-        self.save("state", "task_began", time)
+    def begin_task(self, request: Notice) -> None:
+        self.task_began = request.time
+        self.requests.append(request.model_copy(update={**shorten(dict(request), 4000), "attachments": ()}))
+        self.save("state", "task_began", request.time)
+
+    def new_meter(self, agent: str, role: str, budget: Budget, hooks: Hooks) -> AgentMeter:
+        outer = current_meter()
+        resolve = self.host.resolve or (outer.resolve if outer else None)
+        return AgentMeter(self.record, lambda: self.next_id("c"), agent, role, resolve, budget=budget, hooks=hooks)
 
     def attach_deps(self, message_id: str, deps: object) -> None:
         self._message_deps[message_id] = deps
+
+    def context_for(self, notice: Notice) -> Context:
+        deps = self._message_deps.get(notice.id, self.for_users_code.deps)
+        return replace(self.for_users_code, deps=deps, task=notice.text if notice.from_user else "")
 
     def attend_to(self, message: Notice) -> None:
         """From here on, the calling task and what it starts serve this message of the user's."""

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import anyio
 
+from ...models.metering import metered_by
 from ...protocols.base import JsonObject
 from ...protocols.context import current_context, using_context
-from ...protocols.errors import ToolError
+from ...protocols.errors import Refused, ToolError
 from ...protocols.messages import Amend, Answer, Cancel, Delegate, Report
 from ..context.assignment import Assignment
 from ..context.budget import Budget
@@ -83,8 +84,10 @@ class Delegation:
         above = Budget(role.team.limits, now, owner.budget, whole_team=True) if role.plans else owner.budget
         limits = Limits() if isinstance(role.member, ExternalExecutor) else role.member.limits
         budget = Budget(limits.model_copy(update={"steps": 50}) if role.is_expert else limits, now, above)
-        writer = tasks.services.gate.new_writer(name, role, owner.writer, repeats=repeats)
-        self.task = Assignment(context, id, request, name, writer.receipts, owner.mailbox, owner.task, role.result_type)
+        writer = tasks.services.gate.new_writer(name, role, budget, owner.writer, lambda: self.task, repeats=repeats)
+        self.task = Assignment(
+            context, id, request, name, writer.receipts, owner.mailbox, owner.task, owner.writer.hooks, role.result_type
+        )
         self.executor = Party(name, role, Mailbox(context, name, role.team.reaction_time), writer, budget, self.task)
         self._reader = tasks.services.make_reader(self.executor)
         self._inputs: Sequence[Delegation] = ()
@@ -114,7 +117,7 @@ class Delegation:
         report = _STOPPED_FROM_ABOVE
         try:
             own = replace(current_context(), agent=self.executor.name, task=self.task.request.goal)
-            with self._scope, using_context(own):
+            with self._scope, using_context(own), metered_by(self.executor.new_meter(self._context)):
                 self._set_cut_off()
                 report = await self._work()
             if self._scope.cancelled_caught:
@@ -141,6 +144,12 @@ class Delegation:
                 self.role.with_instance(self.task.request)
             except ToolError as error:
                 return Report(status="failed", summary=f"Not started. {error}")
+        if self.task.hooks.has("on_message") and not self.task.envelope:
+            try:
+                self.task.pass_hooks()
+            except Refused as refusal:
+                return Report(status="failed", summary=f"Not started. Refused: {refusal}")
+            self._set_cut_off()
         self.task.announce()
         now = self._context.now()
         deadline = now + self.role.team.reaction_time if now < self._plan.urgent_until < math.inf else math.inf
@@ -152,7 +161,16 @@ class Delegation:
         cut_off = min(self.task.due + self._owner.role.team.reaction_time, self.executor.budget.ends)
         self._scope.deadline = anyio.current_time() + cut_off - self._context.now()
 
+    def _pass_hooks(self, report: Report) -> Report:
+        try:
+            return self.task.hooks.on_message(self.executor.name, self._owner.name, report)
+        except Refused as refusal:
+            return Report(status="failed", summary=f"Its report was refused: {refusal}")
+        except Exception as error:  # a task must still end in one report
+            return self._context.fail(self.executor.name, error)
+
     def _close(self, report: Report) -> Report:
+        report = self._pass_hooks(report)
         summary, owner, plan, book, now = report.summary, self._owner, self._plan, self._book, self._context.now()
         if self.task.dropped_orders:
             summary += f" Its standing orders were cancelled with it: {'; '.join(self.task.dropped_orders)}."
@@ -193,11 +211,12 @@ class Delegation:
                 self.task.request.model_copy(update={"facts": {**self.task.request.facts, **facts}})
             )
         amendment = Amend(text=text, facts=facts, deadline=deadline)
+        amendment = self.task.hooks.on_message(self._owner.name, self.executor.name, amendment)
         self.executor.mailbox.send(
             amendment, "event", sender=self._from_owner, since=self._context.now(), corrects=True
         )
-        if deadline:
-            self.task.set_deadline(deadline)
+        if amendment.deadline:
+            self.task.set_deadline(amendment.deadline)
             self._set_cut_off()
         self.task.withdraw()
         self.task.forget_question()
@@ -205,8 +224,9 @@ class Delegation:
     def answer(self, text: str) -> None:
         if self.task.question is None:
             raise ToolError(f"Task {self.id} has asked nothing. Use amend to tell it something.")
+        answer = self.task.hooks.on_message(self._owner.name, self.executor.name, Answer(text=text))
         self.task.forget_question()
-        self.executor.mailbox.send(Answer(text=text), "follow_up", sender=self._from_owner)
+        self.executor.mailbox.send(answer, "follow_up", sender=self._from_owner)
 
     def cancel(self, reason: str) -> None:
         self._context.record_message(self._owner.name, self.executor.name, Cancel(reason=reason), self.task.announce())

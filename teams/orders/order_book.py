@@ -136,7 +136,10 @@ class OrderBook:
     def _hold(self, order: StandingOrder) -> None:
         self.orders[order.id] = order
         self.last_set = self._context.now()
-        (self._group.start_soon if order.owner.role.is_top else order.owner.start)(order.run)
+        start = self._group.start_soon if order.owner.role.is_top else order.owner.start
+        if order.owner.writer.reviewer and not order.is_restored:
+            start(order.review)  # first, so that a review that takes no time is over before the order can fire
+        start(order.run)
 
     async def _begin(self, order: StandingOrder) -> StandingOrder:
         order.save()

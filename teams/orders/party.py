@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 from ...protocols.messages import Report
 from ..context.assignment import Assignment
 from ..context.budget import Budget
+from ..context.hooks import AgentMeter
 from ..context.mailbox import Mailbox
 from ..context.run_context import RunContext
 from ..spec.order_types import Order
@@ -39,6 +40,9 @@ class Party:
         """Begin a call, a delegation or an order, which ends with this agent's work at the latest."""
         self._children = [*filter(_is_running, self._children), self._group.start_soon(work, *args)]
         return self._children[-1]
+
+    def new_meter(self, context: RunContext) -> AgentMeter:
+        return context.new_meter(self.name, self.role.name, self.budget, self.writer.hooks)
 
     async def supervise(self, context: RunContext, work: Callable[[], Awaitable[Report]]) -> Report:
         """Do the agent's work, and then stop all that it has started."""

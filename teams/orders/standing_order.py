@@ -79,6 +79,7 @@ class StandingOrder:
         self.is_over = self._setter_waits = False
         self.firing: anyio.Event | None = None
         self._scope = anyio.CancelScope()
+        self._review_scope = anyio.CancelScope()
         self._wakeup = Wakeup()
         self._stopped_by: str | None = None
         self._listener = listener = self.target or self.owner
@@ -122,6 +123,7 @@ class StandingOrder:
     async def run(self) -> None:
         try:
             with self._scope:
+                await checkpoint_if_cancelled()
                 await self._get_approval()
                 while self.state.anchor is None:
                     self.ready.set()
@@ -140,6 +142,28 @@ class StandingOrder:
                 self.owner.task.dropped_orders.append(self.describe())
             if not (self._context.closing and self._context.host.journal):
                 self.cancel("the run ended" if self._context.closing else "its owner's task ended")
+
+    async def review(self) -> None:
+        """Show its prepared writes to the team's review, while the order is already set. Its first firing ends that."""
+        reviewer, calls = self.owner.writer.reviewer, self.spec.calls
+        assert reviewer
+        unseen = [
+            WriteRequest(id=self.id, agent=self.owner.name, tool=call.tool, args=call.args, order=self.describe())
+            for call in calls
+            if self._context.tools[call.tool].writes and call.tool != SEND_TO_USER
+        ]
+        try:
+            with self._review_scope:
+                while unseen:
+                    await self._gate.review(self.owner.writer, unseen[0])
+                    del unseen[0]
+        except Exception as error:
+            self._refusal = str(error) if isinstance(error, ToolError) else self._context.fail("critic", error).summary
+            self._end("failed", self._refusal, wakes=not self._setter_waits)
+            self.ready.set()
+        else:
+            for write in unseen if self.state.fired or self.firing else ():
+                reviewer.skipped(write, "ran out of time")
 
     async def confirm(self, seconds: float) -> None:
         """Wait at most this long for approval and the baseline. A refusal meanwhile is raised, and wakes nobody."""
@@ -265,6 +289,7 @@ class StandingOrder:
         if self.is_restored and late > context.host.grace and context.host.missed != "fire" and not self._has_begun():
             self._miss(firing)
         else:
+            self._review_scope.cancel()
             self.log("fired", f"due {context.stamp(firing.time)}")
             if await self._make_calls() and self.target:
                 self._wake(firing)
@@ -375,6 +400,7 @@ class StandingOrder:
         """Stop without a word, because an amended order takes this one's place."""
         self.is_over = True
         self._scope.cancel()
+        self._review_scope.cancel()
 
     def _close(self, change: OrderChange, detail: str, *, ended_at: float | None) -> None:
         self.hand_over()

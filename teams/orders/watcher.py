@@ -111,9 +111,7 @@ class Watcher:
         tries = FETCH_TRIES
         while True:
             try:
-                result = await self._context.world.call(
-                    self._spec.fetch.tool, self._spec.fetch.args, agent=self._owner.name
-                )
+                result = await self._owner.writer.reads.fetch(self._spec.fetch.tool, self._spec.fetch.args)
             except ToolError:
                 if not (tries := tries - 1):
                     raise

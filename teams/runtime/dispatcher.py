@@ -1,9 +1,9 @@
 """Decides who hears each message and notification: a standing order, the monitor, or the top agent."""
 
-from collections import deque
 
 import anyio
 
+from ...models.prompt_deltas import LastPrompts
 from ...protocols.arguments import mend_arguments
 from ...protocols.base import JsonObject
 from ...protocols.errors import ModelError
@@ -12,11 +12,11 @@ from ...protocols.messages import Notice
 from ...protocols.model import ChatMessage, Tool
 from ..context.budget import Budget
 from ..context.mailbox import Delivery, Wakeup, is_notification
-from ..context.rendering import render, shorten
+from ..context.rendering import render
 from ..context.run_context import RunContext
 from ..orders.order_book import OrderBook
 from ..orders.party import Party
-from ..thinking.call_log import LastPrompts, StepLog
+from ..thinking.call_log import StepLog
 from ..thinking.model_pool import ASSUMED_SECONDS, ModelPool
 from ..thinking.thinker import StepRequest, Thinker
 
@@ -41,7 +41,6 @@ class Dispatcher:
         self._context, self._top, self._budget, self._team = context, top, team_budget, top.role.team
         self.has_monitor = self._team.monitor is not None and self._team.uses("monitor")
         self.is_muted = False
-        self._requests: deque[Item] = deque(maxlen=5)
         self._unsorted: dict[str, tuple[Notice, Delivery]] = {}
         self._wakeup = Wakeup()
         self._prompts = LastPrompts()
@@ -52,9 +51,6 @@ class Dispatcher:
 
     def hear_user(self, notice: Notice) -> None:
         self.is_muted = False
-        self._requests.append(
-            Item(message=notice.model_copy(update={**shorten(dict(notice), 4000), "attachments": ()}))
-        )
         self._top.mailbox.send(notice, "task", since=notice.time, corrects=self._team.uses("interrupts"))
 
     def hear_app(self, app: str, notice: Notice, book: OrderBook) -> None:
@@ -98,7 +94,7 @@ class Dispatcher:
         if budget.used_up(context.now()) or thinker.main.health.seconds >= seconds > ASSUMED_SECONDS:
             return None  # a monitor that has proved too slow would only add to the delay
         notices = [Item(message=self._unsorted[id][0], about=id) for id in batch]
-        prompt = (_MONITOR_PROMPT, render([*self._requests, *notices], context.zone))
+        prompt = (_MONITOR_PROMPT, render([*(Item(message=each) for each in context.requests), *notices], context.zone))
         ask = StepRequest(prompt, (_SORT,), context.now() + seconds, context.now() + seconds, "monitor", "event")
         log = StepLog(context, "monitor", "event", budget, self._prompts)
         with anyio.move_on_after(seconds):

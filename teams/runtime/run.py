@@ -7,11 +7,12 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
+from ...models.metering import metered_by
 from ...protocols.base import JsonObject
 from ...protocols.context import using_context
-from ...protocols.errors import InputError, ToolError
+from ...protocols.errors import InputError, Refused, ToolError
 from ...protocols.items import ApprovalOutcome, Note, Restart
-from ...protocols.messages import Notice, Receipt, Report
+from ...protocols.messages import USER, WORLD, Notice, Receipt, Report
 from ...protocols.world import World, WriteRequest
 from ..agents.agent import ModelAgent
 from ..agents.code_agent import CodeAgent
@@ -38,10 +39,12 @@ class TeamRun:
     def __init__(self, team: Team, world: World, host: Host) -> None:
         self.team = team
         self._context = context = RunContext(world, host, team.deps() if host.deps is None and team.deps else host.deps)
-        self._gate, self._models = Gate(context), ModelPool(context.clock, host.resolve, host.seed)
+        self._models = ModelPool(context.clock, host.resolve, host.seed)
+        self._gate = Gate(context, self._models)
         role, team_budget = assign_roles(team, context.apps), Budget(team.limits, context.now(), whole_team=True)
-        mailbox, writer = Mailbox(context, role.name, team.reaction_time), self._gate.new_writer(role.name, role)
-        self._top = Party(role.name, role, mailbox, writer, Budget(team.planner.limits, context.now(), team_budget))
+        budget = Budget(team.planner.limits, context.now(), team_budget)
+        writer = self._gate.new_writer(role.name, role, budget)
+        self._top = Party(role.name, role, Mailbox(context, role.name, team.reaction_time), writer, budget)
         self._user = UserChannel(context, self._gate, writer)
         self._dispatcher = Dispatcher(context, self._top, team_budget)
         self._book = OrderBook(context, self._gate, self._user, self._dispatcher.claim)
@@ -93,7 +96,8 @@ class TeamRun:
                 outer.start_soon(self._work, scope, ready)
                 await ready.wait()
                 while notice := await self._context.world.receive():
-                    self._hear(notice)
+                    if passed := await self._pass_hooks(notice):
+                        self._hear(passed)
             finally:
                 self._context.close()
                 scope.cancel()
@@ -108,16 +112,29 @@ class TeamRun:
         if self._task_scope:
             self._task_scope.cancel()
 
+    async def _pass_hooks(self, notice: Notice) -> Notice | None:
+        """A refused notification is dropped. A refused message is answered with the reason, and no model sees it."""
+        try:
+            with using_context(self._context.context_for(notice)):
+                return self._top.writer.hooks.on_message(USER if notice.from_user else WORLD, self._top.name, notice)
+        except Refused as refusal:
+            report = Report(status="failed", summary=f"Refused: {refusal}")
+        except Exception as error:
+            report = self._context.fail("hook", error)
+        if notice.from_user:
+            await self._user.give_up(report)
+        return None
+
     def _hear(self, notice: Notice) -> None:
         if notice.app is not None:
             return self._dispatcher.hear_app(notice.app, notice, self._book)
-        self._context.begin_task(notice.time)
+        self._context.begin_task(notice)
         self._top.budget.renew(self._context.now())
         self._user.hear(notice.result_schema)
         self._dispatcher.hear_user(notice)
 
     async def _work(self, scope: anyio.CancelScope, ready: anyio.Event) -> None:
-        with scope, using_context(self._context.for_users_code):
+        with scope, using_context(self._context.for_users_code), metered_by(self._top.new_meter(self._context)):
             async with anyio.create_task_group() as group:
                 self._book.open(group)
                 if self._dispatcher.has_monitor:

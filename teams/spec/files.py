@@ -21,6 +21,7 @@ from ...protocols.durations import Seconds
 from ...protocols.errors import InputError
 from ...protocols.files import explain, load_object, read_toml
 from ...protocols.world import World
+from .oversight import Critic, Hook
 from .routing import FastDeep
 from .team import EVERY_APP, CodePlanner, Executor, ExternalExecutor, Limits, Planner, Team
 
@@ -28,7 +29,7 @@ TEAM_FILE_VERSION = 1
 MAX_DEPTH = 8
 _TEXT_OR_CODE = ("instructions", "prompt")
 _FILE_AND_NAME = re.compile(r"\S+\.py:\w+")
-_KINDS = (Team, Planner, CodePlanner, Executor, ExternalExecutor, FastDeep)
+_KINDS = (Team, Planner, CodePlanner, Executor, ExternalExecutor, FastDeep, Critic)
 
 
 def load_team(reference: str | os.PathLike[str]) -> Team | Callable[[World], Awaitable[object]]:
@@ -116,6 +117,18 @@ def _function(value: Json, where: _Where) -> object:
     return function
 
 
+def _hook(value: Json, where: _Where) -> object:
+    if where.folder is None:
+        raise _NamesCode
+    hook = load_object(str(value), where.folder)
+    if isinstance(hook, type) and issubclass(hook, Hook):
+        try:
+            return hook()
+        except TypeError as error:
+            raise InputError(f"{value}: {error}. Make an instance in that file, and name it.") from None
+    return cast(object, hook)
+
+
 def _text_or_code(value: Json, where: _Where) -> object:
     if isinstance(value, str):
         return _function(value, where) if _FILE_AND_NAME.fullmatch(value) else value
@@ -146,7 +159,9 @@ _TYPES_IN_FILES: JsonObject = {
     **dict.fromkeys(["apps", "disabled", "enabled"], _list_of(str)),
     **dict.fromkeys(["reaction_time", "patience", "thinking_budget", "fast_seconds", "deep_seconds"], Seconds),
     **dict.fromkeys(["fast", "deep", "fallback", "monitor"], _read_by(lambda value, _: _settings(ModelSpec, value))),
-    "timing_window": Seconds,
+    **dict.fromkeys(["timing_window", "within"], Seconds),
+    "review": _read_by(lambda value, where: _build(Critic, value, where) if _keys(value) else _function(value, where)),
+    "hooks": _list_of(_read_by(_hook)),
     "limits": _read_by(lambda value, _: _settings(Limits, value)),
     "model": _read_by(_model),
     "planner": _read_by(lambda value, where: _build(CodePlanner if "plan" in _keys(value) else Planner, value, where)),
@@ -221,6 +236,9 @@ def _name_of_code(code: object, loadable: bool) -> str:
     if not loadable:
         return name if hasattr(code, "complete") else f"{name} {digest_of_code(code)}"
     module = sys.modules.get(getattr(code, "__module__", ""))
+    if module and isinstance(code, Hook):  # by the name of its variable, or of its class if it holds nothing
+        name = next((key for key, value in vars(module).items() if value is code), type(code).__qualname__)
+        code = code if vars(code) else getattr(module, name, code)
     if module is None or getattr(module, name, None) is not code:
         raise InputError(
             f"{name} can't be saved in a team file. Use a model's name, or a module-level function or class."

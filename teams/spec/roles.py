@@ -115,7 +115,8 @@ def _assign(team: Team, name: str, apps: list[AppInfo], taken: set[str]) -> Role
     lead = Role(name, team, team.planner, team.description, [app for app in held if app.access == "open"])
     for member in team.executors:
         if isinstance(member, Team):
-            inner = _assign(member, member.name, apps, taken)
+            overseen = member.replace(hooks=(*team.hooks, *member.hooks), review=member.review or team.review)
+            inner = _assign(overseen, member.name, apps, taken)
             if inner.all_apps or inner.staff or not _named_apps(member):
                 lead.staff[member.name] = inner
         elif member.name == EVERY_APP:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, cast
 from ...models.spec import ModelRef, ModelSpec
 from ...protocols.durations import parse_duration
 from ...protocols.errors import InputError
-from ...protocols.model import Model
+from ...protocols.model import ChatMessage, Model
 
 StepKind: TypeAlias = Literal["task", "event", "question", "report", "timer", "follow_up", "check"]
 
@@ -32,6 +32,10 @@ class Step:
     """The model's provider has just failed."""
     chance: float = 0.0
     """A seeded draw from [0, 1), for routers that need one."""
+    task: str = ""
+    """The user's message, or an executor's goal."""
+    messages: tuple[ChatMessage, ...] = ()
+    """The last few of the agent's history, ending with the input of this step."""
 
 
 @dataclass(frozen=True, slots=True)

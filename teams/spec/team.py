@@ -17,6 +17,7 @@ from ...protocols.errors import InputError
 from ...protocols.messages import Delegate, Report
 from ...protocols.model import Model
 from ...protocols.world import Approver, Journal, World
+from .oversight import Critic, Hook, ReviewFunction, checked_hooks
 from .routing import FastDeep, as_model
 from .typed import check_types
 
@@ -232,18 +233,25 @@ class Team:
     task: type[BaseModel] | None = None
     result: type[BaseModel] | None = None
     """As for an `Executor`, where this team is one."""
+    review: Critic | ReviewFunction | None = None
+    """Sees each write before it is made, also in the teams under this one that have no review of their own."""
+    hooks: Sequence[Hook] = ()
+    """They apply to the teams under this one too."""
 
     def __post_init__(self) -> None:
         _check_members(self.planner, self.executors)
         check_types(self.name, task=self.task, result=self.result)
         if self.deps is not None:
             _check_function(self.deps, "A team's deps", [])
+        if not isinstance(self.review, Critic | None):
+            _check_function(self.review, "A team's review is a Critic or a function", ["ctx", "write"])
         off, on = set(_names(self.disabled)), set(_names(self.enabled))
         if unknown := (off | on) - set(MECHANISMS):
             raise InputError(f"There is no mechanism {min(unknown)!r}. Choose from: {', '.join(MECHANISMS)}.")
         _settle(
             self,
             executors=tuple(self.executors),
+            hooks=checked_hooks(self.hooks),
             disabled=tuple(name for name in ON_BY_DEFAULT if name in off),
             enabled=tuple(name for name in MECHANISMS if name in on - off and name not in ON_BY_DEFAULT),
             monitor=None if self.monitor is None else as_model(self.monitor, "the monitor"),
@@ -351,7 +359,10 @@ def change_models(team: Team, change: _Change, prefix: str = "") -> Team:
             member = _change_role(member, prefix + ("executors" if member.name == EVERY_APP else member.name), change)
         members.append(member)
     monitor = None if team.monitor is None else change(f"{prefix}monitor", as_model(team.monitor, "the monitor"))
-    return team.replace(planner=planner, executors=members, monitor=monitor)
+    review = team.review
+    if isinstance(review, Critic):
+        review = dataclasses.replace(review, model=change(f"{prefix}critic", as_model(review.model, "the critic")))
+    return team.replace(planner=planner, executors=members, monitor=monitor, review=review)
 
 
 def _change_role(role: _Role, name: str, change: _Change) -> _Role:

@@ -1,36 +1,60 @@
-"""Writes an agent's model calls into the trace, and charges them to its budget."""
+"""Makes a step's model calls through the team's hooks, writes them into the trace, and charges them to a budget."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from dataclasses import fields, replace
 
+from ...models.metering import complete_whole
+from ...models.prompt_deltas import LastPrompts
+from ...protocols.base import JsonObject
 from ...protocols.errors import describe_crash
 from ...protocols.events import CallEnded, CallOutcome, CallStarted
 from ...protocols.logs import log
-from ...protocols.model import ChatMessage, Tool
+from ...protocols.model import ModelReply, ModelRequest
 from ..context.budget import Budget
+from ..context.hooks import current_hooks
 from ..context.run_context import RunContext
+from ..spec.routing import Step
 from .thinker import CallLog, ModelCall
-
-_Prompt: TypeAlias = Sequence[ChatMessage]
-_Run: TypeAlias = tuple[int, int, int]
 
 
 class StepLog(CallLog):
-    def __init__(self, context: RunContext, role: str, kind: str, budget: Budget, last: "LastPrompts") -> None:
-        self._context, self._role, self._kind, self._budget, self._last = context, role, kind, budget, last
+    """The trace holds each request as the hooks left it, and each reply as the model gave it."""
+
+    def __init__(
+        self, context: RunContext, role: str, kind: str, budget: Budget, last: LastPrompts | None = None
+    ) -> None:
+        self._context, self._role, self._kind, self._budget = context, role, kind, budget
+        self._last = last or LastPrompts()
         self._step = context.next_id("s")
+        self._hooks = current_hooks()
+        self._routing: JsonObject | None = None
+        self._replies: dict[str, ModelReply] = {}
+
+    def routed(self, step: Step) -> None:
+        # Its messages are the end of the prompt, which the trace has anyway.
+        self._routing = {field.name: getattr(step, field.name) for field in fields(step) if field.name != "messages"}
 
     def started(self, call: ModelCall) -> str:
-        id = self._context.next_id("c")
-        request, model = call.request, call.candidate.model.name
-        base, earlier = self._last.advance(id, request.messages, request.tools)
-        kept, new, reused = _difference(earlier, request.messages)
+        return "" if self._hooks.has("before_model") else self._record_start(call, call.request, call.began)
+
+    async def complete(self, call: ModelCall) -> ModelReply:
+        hooks, request = self._hooks, call.request
+        if request.on_text and (hooks.has("after_model") or hooks.has("on_message")):
+            request = replace(request, on_text=None)  # or the user would read the text before the hook does
+        if not call.id:
+            request = await hooks.before_model(request)
+            call.id = self._record_start(call, request, self._context.now())
+        candidate = call.candidate
+        reply = self._replies[call.id] = await complete_whole(candidate.model, request, resolves=not candidate.is_named)
+        return await hooks.after_model(request, reply)
+
+    def _record_start(self, call: ModelCall, request: ModelRequest, time: float) -> str:
+        id, model = self._context.next_id("c"), call.candidate.model.name
         log.debug("model call", agent=request.agent, model=model, tier=call.candidate.tier, reason=call.reason)
         self._context.record(
             CallStarted(
-                time=call.began,
+                time=time,
                 id=id,
-                agent=request.agent,
+                agent=call.request.agent,
                 role=self._role,
                 step=self._step,
                 kind=self._kind,
@@ -38,58 +62,19 @@ class StepLog(CallLog):
                 tier=call.candidate.tier,
                 reason=call.reason,
                 deadline=call.deadline,
-                base=base,
-                kept=kept,
-                messages=new,
-                reused=reused or None,
-                tools=None if base else tuple(request.tools),
+                routing=self._routing,
+                **self._last.advance(id, request),
             )
         )
+        self._routing = None
         return id
 
     def ended(self, call: ModelCall, outcome: CallOutcome) -> None:
-        if call.reply:
-            self._budget.spend(call.reply.usage)
+        if not call.id:  # it never got past the hooks
+            return
+        if reply := self._replies.pop(call.id, None):
+            self._budget.spend(reply.usage)
         error = call.error and describe_crash(call.error)
         if error:
             log.warning("model call failed", agent=call.request.agent, model=call.candidate.model.name, error=error)
-        self._context.record(
-            CallEnded(time=self._context.now(), id=call.id, outcome=outcome, reply=call.reply, error=error)
-        )
-
-
-class LastPrompts:
-    """An agent's latest prompt for each set of tools, so that the trace stores only what is new in the next."""
-
-    def __init__(self, openings: "LastPrompts | None" = None) -> None:
-        self._latest: dict[int, tuple[str, Sequence[ChatMessage]]] = {}
-        self._openings = openings
-
-    def advance(self, call: str, messages: _Prompt, tools: Sequence[Tool]) -> tuple[str | None, _Prompt]:
-        """The call to build on, and its prompt."""
-        # A role's tools differ only by the fast model's extra one, so their number tells them apart.
-        base, earlier = self._latest.get(len(tools), (None, ()))
-        if base is None and self._openings:
-            base, earlier = self._openings._latest.setdefault(len(tools), (call, messages[:1]))
-            base, earlier = (None, ()) if base == call else (base, earlier)
-        self._latest[len(tools)] = call, messages
-        return base, earlier
-
-
-def _difference(earlier: _Prompt, prompt: _Prompt) -> tuple[int, tuple[ChatMessage, ...], tuple[_Run, ...]]:
-    """A prompt as `CallStarted` holds it: `kept`, `messages` and `reused`."""
-    if prompt[: len(earlier)] == earlier:
-        return len(earlier), tuple(prompt[len(earlier) :]), ()
-    differing = (index for index, (old, new) in enumerate(zip(earlier, prompt, strict=False)) if old is not new)
-    kept = next(differing, min(len(earlier), len(prompt)))
-    places = {id(earlier[index]): index for index in range(kept, len(earlier))}
-    fresh: list[ChatMessage] = []
-    runs: list[_Run] = []
-    for at in range(kept, len(prompt)):
-        if (start := places.get(id(prompt[at]))) is None:
-            fresh.append(prompt[at])
-        elif runs and runs[-1][:2] == (at - (count := runs[-1][2]), start - count):
-            runs[-1] = at - count, start - count, count + 1
-        else:
-            runs.append((at, start, 1))
-    return kept, tuple(fresh), tuple(runs)
+        self._context.record(CallEnded(time=self._context.now(), id=call.id, outcome=outcome, reply=reply, error=error))

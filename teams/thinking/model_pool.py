@@ -4,6 +4,7 @@ from collections.abc import Callable
 from random import Random
 
 from ...models import connect
+from ...models.metering import current_meter
 from ...models.spec import ModelRef, ModelSpec, Resolver
 from ...protocols.clock import Clock
 from ...protocols.events import Tier
@@ -18,7 +19,8 @@ ASSUMED_SECONDS = 5.0
 class ModelPool:
     def __init__(self, clock: Clock, resolve: Resolver | None, seed: int) -> None:
         self._clock = clock
-        self._resolve = resolve
+        meter = current_meter()
+        self.resolve = resolve or (meter.resolve if meter else None)
         self._chance = Random(seed)
         self._known: dict[ModelSpec | int, tuple[Model, Health]] = {}
 
@@ -47,7 +49,7 @@ class ModelPool:
         key = named if isinstance(named, ModelSpec) else id(named)
         if key not in self._known:
             self._known[key] = (
-                (self._resolve or connect)(named) if isinstance(named, ModelSpec) else named,
+                (self.resolve or connect)(named) if isinstance(named, ModelSpec) else named,
                 Health(prior, self._clock.now),
             )
-        return Candidate(tier, *self._known[key])
+        return Candidate(tier, *self._known[key], isinstance(named, ModelSpec))

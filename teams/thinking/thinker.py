@@ -10,7 +10,9 @@ from random import Random
 import anyio
 from anyio.abc import TaskGroup
 
+from ...models.metering import complete_whole, metered
 from ...protocols.clock import REAL_CLOCK, Clock
+from ...protocols.context import current_context
 from ...protocols.durations import parse_duration
 from ...protocols.errors import InputError, ModelError
 from ...protocols.events import CallOutcome, Tier
@@ -37,6 +39,7 @@ HAND_UP = Tool(
 )
 RACE_MARGIN = 1.5
 """A racer starts this many of its usual latencies before the deadline."""
+RECENT_MESSAGES = 6
 TOKENS_PER_SECOND = 80
 FEWEST_TOKENS = 2048
 """A cap below this cuts reasoning models off before they have said anything."""
@@ -88,6 +91,8 @@ class Candidate:
     tier: Tier
     model: Model
     health: Health
+    is_named: bool = True
+    """The team gave a name for it, not an object."""
 
 
 @dataclass(slots=True)
@@ -129,9 +134,15 @@ class ModelCall:
 class CallLog:
     """Hears of every call. The call that wins is not ended here: only the agent knows what became of it."""
 
+    def routed(self, step: Step) -> None: ...
+
     def started(self, call: ModelCall) -> str:
         """Returns the call's id."""
         return ""
+
+    async def complete(self, call: ModelCall) -> ModelReply:
+        model, resolves = call.candidate.model, not call.candidate.is_named
+        return await metered(model.name, call.request, lambda sent: complete_whole(model, sent, resolves=resolves))
 
     def ended(self, call: ModelCall, outcome: CallOutcome) -> None: ...
 
@@ -166,7 +177,7 @@ class Thinker:
                 call.candidate.health.was_cut(self.clock.now() - call.began)
                 log.ended(call, "cut")
 
-    def route(self, ask: StepRequest, fast: Candidate) -> Route:
+    def route(self, ask: StepRequest, fast: Candidate, log: CallLog) -> Route:
         now = self.clock.now()
         step = Step(
             role=self.role,
@@ -179,7 +190,10 @@ class Thinker:
             fast_failing=self.uses("fallback") and fast.health.is_failing,
             deep_failing=self.uses("fallback") and self.main.health.is_failing,
             chance=self.chance.random(),
+            task=current_context().task,
+            messages=tuple(message for message in ask.messages[-RECENT_MESSAGES:] if message.role != "system"),
         )
+        log.routed(step)
         route = self.router(step)
         if getattr(route, "tier", None) not in ("fast", "deep"):
             raise InputError(f"The router returned {route!r}. It must return Route('fast') or Route('deep').")
@@ -238,7 +252,7 @@ class _StepCalls:
         first, reason = thinker.main, "the role's only model"
         self._may_race = True
         if thinker.fast:
-            route = thinker.route(self._ask, thinker.fast)
+            route = thinker.route(self._ask, thinker.fast, self._log)
             first, reason = thinker.fast if route.tier == "fast" else thinker.main, route.reason
             self._may_race = not route.final
             self._offers_hand_up = not route.final and thinker.uses("hand_up")
@@ -314,7 +328,7 @@ class _StepCalls:
 
     async def _make(self, call: ModelCall) -> None:
         try:
-            call.reply = await call.candidate.model.complete(call.request)
+            call.reply = await self._log.complete(call)
             call.candidate.health.answered(self._clock.now() - call.began)
         except Exception as error:
             call.error = error

@@ -24,6 +24,8 @@ class Turn:
     """The step answers urgent news."""
     is_plain_text: bool
     has_other_steps: bool
+    due: float
+    """When its writes should be made."""
     rests: bool = False
     wake_at: float = math.inf
     wakes_on_write: bool = False

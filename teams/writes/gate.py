@@ -1,5 +1,6 @@
 """The one gate that every write passes, and the ledger that it keeps."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,14 +10,19 @@ import anyio
 import anyio.lowlevel
 
 from ...protocols.base import Json, JsonObject, to_json
-from ...protocols.errors import ToolError
+from ...protocols.errors import Refused, ToolError
 from ...protocols.events import Held, HoldReason, Wrote
 from ...protocols.messages import Receipt
 from ...protocols.world import SEND_TO_USER, WriteRequest
+from ..context.assignment import Assignment
+from ..context.budget import Budget
+from ..context.hooks import Hooks
 from ..context.rendering import json_line, stamp
 from ..context.run_context import RunContext
 from ..spec.roles import Role
+from ..thinking.model_pool import ModelPool
 from .reads import Reads
+from .review import Case, Reviewer
 
 LEDGER_SIZE = 500
 
@@ -31,6 +37,9 @@ class Writer:
 
     name: str
     reads: Reads
+    hooks: Hooks
+    reviewer: Reviewer | None
+    task: Callable[[], Assignment | None]
     parent: "Writer | None" = None
     checks_stale: bool = False
     checks_duplicates: bool = False
@@ -50,8 +59,8 @@ class LedgerEntry:
 
 
 class Gate:
-    def __init__(self, context: RunContext) -> None:
-        self._context = context
+    def __init__(self, context: RunContext, models: ModelPool) -> None:
+        self._context, self._models = context, models
         self.entries: deque[LedgerEntry] = deque()
         self.count = 0
         self.listeners: list[Callable[[LedgerEntry], None]] = []
@@ -60,9 +69,21 @@ class Gate:
         for saved in context.load("write").values():
             self._enter(LedgerEntry(Receipt.model_validate(saved["receipt"]), saved["app"], saved["key"]))
 
-    def new_writer(self, name: str, role: Role, parent: Writer | None = None, *, repeats: bool = False) -> Writer:
-        reads = Reads(self._context, name, self.receipts)
-        return Writer(name, reads, parent, role.uses("stale_check"), role.uses("duplicate_check") and not repeats)
+    def new_writer(
+        self,
+        name: str,
+        role: Role,
+        budget: Budget,
+        parent: Writer | None = None,
+        task: Callable[[], Assignment | None] = lambda: None,
+        *,
+        repeats: bool = False,
+    ) -> Writer:
+        hooks, review = Hooks(role.team.hooks), role.team.review
+        reads = Reads(self._context, name, self.receipts, hooks)
+        reviewer = Reviewer(self._context, self._models, review, budget, hooks) if review else None
+        checks = role.uses("stale_check"), role.uses("duplicate_check") and not repeats
+        return Writer(name, reads, hooks, reviewer, task, parent, *checks)
 
     def receipts(self) -> list[Receipt]:
         """The team's latest writes, oldest first."""
@@ -84,17 +105,44 @@ class Gate:
         order: str | None = None,
         key: str = "",
         approved: bool = False,
+        due: float = math.inf,
     ) -> Receipt:
-        """Make a write once, or raise `ToolError`. Once it has begun, a cancel waits for its outcome."""
+        """Make a write once, or raise `ToolError`. Once it has begun, a cancel waits for its outcome.
+
+        An `approved` write has been through review and approval already. A review may take until `due`.
+        """
         args = self._context.world.check(tool, args)
-        if tool != SEND_TO_USER and self._context.host.approve and not approved:
-            await self._hold_if_doubtful(writer, tool, args, order)  # spares the host a question
-            request = WriteRequest(id=self._context.lasting_id("approval#"), agent=writer.name, tool=tool, args=args)
-            return await self.write_if_approved(writer, request)
         if tool != SEND_TO_USER:
+            if writer.hooks.has("before_tool") and (order or not approved):
+                args = await self._pass_hooks(writer, tool, args)
+            if writer.reviewer and not approved:
+                await self._hold_if_doubtful(writer, tool, args, order)  # spares the critic a call
+                await self.review(writer, WriteRequest(id=key, agent=writer.name, tool=tool, args=args), due)
             await self._hold_if_doubtful(writer, tool, args, order)
+            if self._context.host.approve and not approved:
+                id = self._context.lasting_id("approval#")
+                return await self.write_if_approved(
+                    writer, WriteRequest(id=id, agent=writer.name, tool=tool, args=args)
+                )
         await anyio.lowlevel.checkpoint_if_cancelled()
         return await self._make(writer, tool, args, order, key)
+
+    async def _pass_hooks(self, writer: Writer, tool: str, args: JsonObject) -> JsonObject:
+        try:
+            args = await writer.hooks.before_tool(tool, args)
+        except Refused as refusal:
+            raise self.hold(writer.name, tool, args, "denied", f"Refused, and not made: {refusal}") from None
+        return self._context.world.check(tool, args)
+
+    async def review(self, writer: Writer, write: WriteRequest, due: float = math.inf) -> None:
+        """Raise `HeldError` if the team's review sends the write back."""
+        if writer.reviewer:
+            task = writer.task()
+            made = [each for each in self.receipts() if each.time >= (task or self._context).task_began]
+            case = Case(write, task and task.request, writer.reads.latest(), made)
+            if reason := await writer.reviewer.objection(case, min(due, task.due if task else math.inf)):
+                detail = f"Sent back by the review, and not made: {reason}"
+                raise self.hold(writer.name, write.tool, write.args, "review", detail)
 
     async def write_if_approved(self, writer: Writer, request: WriteRequest) -> Receipt:
         self._context.save("approval", request.id, request)
@@ -166,7 +214,12 @@ class Gate:
         try:
             with anyio.CancelScope(shield=True):
                 result: Json = await context.world.call(tool, args, agent=writer.name)
-                entry.receipt = intent.model_copy(update={"status": "done", "result": result})
+                entry.receipt = intent.model_copy(update={"status": "done"})
+                try:
+                    result = result if tool == SEND_TO_USER else await writer.hooks.after_tool(tool, args, result)
+                except ToolError as refusal:  # too late to stop the write, so only its result is kept back
+                    result = f"The write was made, and its result is withheld: {refusal}"
+                entry.receipt = entry.receipt.model_copy(update={"result": result})
             return entry.receipt
         except ToolError as error:
             happened = error.kind == "unknown"

@@ -7,6 +7,7 @@ from functools import cached_property
 from ...protocols.base import Json, JsonObject, to_json
 from ...protocols.errors import ToolError
 from ...protocols.messages import Receipt
+from ..context.hooks import Hooks
 from ..context.run_context import RunContext
 from .changes import Snapshot, mentioned
 
@@ -37,15 +38,23 @@ class _Read:
 class Reads:
     """It uses only what the agent could observe: notifications, the ledger, and the same read made again."""
 
-    def __init__(self, context: RunContext, agent: str, ledger: Callable[[], Iterable[Receipt]]) -> None:
-        self._context, self._agent, self._ledger = context, agent, ledger
+    def __init__(self, context: RunContext, agent: str, ledger: Callable[[], Iterable[Receipt]], hooks: Hooks) -> None:
+        self._context, self._agent, self._ledger, self._hooks = context, agent, ledger, hooks
         self._reads: dict[str, _Read] = {}
 
     async def read(self, tool: str, args: JsonObject) -> Json:
         began = self._context.now()
-        result = await self._context.world.call(tool, args, agent=self._agent)
+        result = await self.fetch(tool, args)
         self.remember(tool, args, result, began)
         return result
+
+    async def fetch(self, tool: str, args: JsonObject) -> Json:
+        """A read that is not remembered."""
+        args = await self._hooks.before_tool(tool, args)
+        return await self._hooks.after_tool(tool, args, await self._context.world.call(tool, args, agent=self._agent))
+
+    def latest(self, count: int = 5) -> list[JsonObject]:
+        return [{"tool": read.tool, "args": read.args, "result": read.result} for read in self._reads.values()][-count:]
 
     def remember(self, tool: str, args: JsonObject, result: Json, time: float) -> None:
         key = to_json([tool, args])
@@ -85,7 +94,7 @@ class Reads:
 
     async def _read_again(self, read: _Read, ids: set[str] | None) -> list[JsonObject]:
         try:
-            result = await self._context.world.call(read.tool, read.args, agent=self._agent)
+            result = await self.fetch(read.tool, read.args)
         except ToolError:
             return []  # if the record is gone, the write itself will say so
         receipts = [receipt for receipt in self._ledger() if receipt.time >= read.time]

@@ -1,7 +1,7 @@
 """The one way in which a team speaks to the user."""
 
 from ...protocols.base import Json, JsonObject
-from ...protocols.errors import ToolError
+from ...protocols.errors import Refused, ToolError
 from ...protocols.messages import USER, Question, Receipt, Report
 from ...protocols.world import SEND_TO_USER
 from ..context.run_context import RunContext
@@ -32,6 +32,9 @@ class UserChannel:
         self, text: str, *, is_question: bool = False, checked: bool = False, order: str | None = None, key: str = ""
     ) -> Receipt:
         """With `checked`, an answer must fit the schema that came with the user's message."""
+        said = Question(text=text) if is_question else Report(summary=text)
+        said = self._writer.hooks.on_message(self._writer.name, USER, said)
+        text = said.text if isinstance(said, Question) else said.summary
         result: Json = None
         problem = None
         if checked and self._schema and not is_question:
@@ -54,6 +57,12 @@ class UserChannel:
         """Tell the user, with no model call, that the top agent was stopped and what had been done."""
         done = ", ".join(receipt.tool for receipt in self._new_receipts())
         text = f"{report.summary}{f' Done so far: {done}.' if done else ''}"
+        try:
+            text = self._writer.hooks.on_message(
+                self._writer.name, USER, report.model_copy(update={"summary": text})
+            ).summary
+        except Exception as error:  # the user is owed some answer, whatever a hook does
+            text = f"Refused: {error}" if isinstance(error, Refused) else self._context.fail("hook", error).summary
         for _ in range(SEND_TRIES):
             try:
                 await self._gate.write(self._writer, SEND_TO_USER, {"content": text})
