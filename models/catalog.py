@@ -38,6 +38,7 @@ def load_litellm() -> Any:
         litellm: Any = importlib.import_module("litellm")
         litellm.suppress_debug_info = True  # its error banner goes to stdout
         warnings.filterwarnings("ignore", "Items? .* on TypedDict class .* `ReadOnly`")  # pydantic, on LiteLLM's types
+        warnings.filterwarnings("ignore", r"Pydantic serializer warnings:\s.*ResponseAPIUsage")
         return litellm
 
 

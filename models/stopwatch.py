@@ -25,6 +25,8 @@ _SET_UP_SECONDS = 5.0  # after this, assume that a route doesn't tell us when it
 _BEAT_SECONDS = 0.01
 _TOLERATED_LAG = 0.01
 _LONGEST_HOLD = 0.1  # so that a machine that is always busy still makes progress
+_STALL_SECONDS = 0.5
+_BEATS_TO_READ = 5  # an answer that waited out a stall takes some turns of the loop to be read
 _TURN_SECONDS = 0.05
 _CALLS_BETWEEN_COLLECTIONS = 500
 _PAUSE_SHARE = 0.05  # of a call's time, which a collection may blur
@@ -38,7 +40,8 @@ class _Traffic:
         self.turn = asyncio.Lock()
         self.calls = 0
         self._due: float | None = None
-        self._last_lag = 0.0
+        self._last_lag = self._stall = 0.0
+        self._beats_since_stall = 0
         self._thresholds: tuple[int, int, int] | None = None
         self._uncollected = 0
         self._pause = 0.5
@@ -49,7 +52,13 @@ class _Traffic:
     def beat(self) -> None:
         now = time.monotonic()
         self._last_lag = 0.0 if self._due is None else max(0.0, now - self._due)
+        self._beats_since_stall += 1
+        if self._last_lag > _STALL_SECONDS:
+            self._stall, self._beats_since_stall = self._last_lag, 0
+        elif self._beats_since_stall <= _BEATS_TO_READ and self._due is not None:
+            self._last_lag += self._stall
         self._due = now + _BEAT_SECONDS if self.calls else None
+        self._stall = self._stall if self.calls else 0.0
         if self.calls:
             asyncio.get_running_loop().call_later(_BEAT_SECONDS, self.beat)
 

@@ -70,11 +70,15 @@ def read_response(response: JsonObject) -> Answer:
         ],
     }
     used: JsonObject = response.get("usage") or {}
-    usage = {
-        "prompt_tokens": used.get("input_tokens"),
-        "completion_tokens": used.get("output_tokens"),
-        "prompt_tokens_details": used.get("input_tokens_details"),
-    }
+    usage = (
+        used
+        if "prompt_tokens" in used
+        else {  # LiteLLM may have rewritten it already
+            "prompt_tokens": used.get("input_tokens"),
+            "completion_tokens": used.get("output_tokens"),
+            "prompt_tokens_details": used.get("input_tokens_details"),
+        }
+    )
     incomplete: JsonObject = response.get("incomplete_details") or {}
     return Answer(message, _FINISH_REASONS.get(incomplete.get("reason", ""), "stop"), usage)
 

@@ -9,7 +9,7 @@ from onbeat.models.replay import Divergence, Replay
 from onbeat.protocols import CallEnded, ToolCall, Trace
 from onbeat.teams import FastDeep, Planner, Route, Team, preset
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*judge")
+pytestmark = pytest.mark.filterwarnings("ignore:.*judge", "ignore:.*shutdown date")
 
 SAVE = ToolCall(name="Contacts__add_new_contact", args={"first_name": "Ada", "last_name": "Quill"})
 DELEGATE = ToolCall(name="delegate", args={"tasks": [{"id": "a", "executor": "Contacts", "goal": "Add Ada Quill."}]})

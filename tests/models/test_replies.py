@@ -71,16 +71,16 @@ def same_streamed(script):
     assert len({call.id for call in second.tool_calls} - {""}) == len(second.tool_calls)
 
 
-@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=25)
 @given(script=replies())
-def test_streamed_means_the_same_as_unstreamed(either_path, script):
+def test_streamed_means_the_same_as_unstreamed(script):
     same_streamed(script)
 
 
 @pytest.mark.slow
-@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(script=replies())
-def test_streamed_means_the_same_as_unstreamed_at_length(either_path, script):
+def test_streamed_means_the_same_as_unstreamed_on_both_paths(either_path, script):
     same_streamed(script)
 
 

@@ -14,7 +14,10 @@ from onbeat.models.catalog import shutdown_warning
 from onbeat.protocols import Attachment, ChatMessage, Tool, ToolCall
 
 OSLO = ToolCall(name="get_weather", args={"city": "Oslo"})
-every_provider = pytest.mark.parametrize("provider", PROVIDERS)
+QUICK = ("openai", "responses", "gemini")
+every_provider = pytest.mark.parametrize(
+    "provider", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in PROVIDERS]
+)
 
 
 def valid_body(provider):
@@ -52,7 +55,7 @@ BREAKS = {
 }
 
 
-@every_provider
+@pytest.mark.parametrize("provider", PROVIDERS)
 def test_each_stand_in_can_refuse(provider):
     seen = valid_body(provider)
     for spoil, complaint in BREAKS[provider]:
@@ -85,6 +88,7 @@ def test_a_streamed_reply_means_the_same_and_a_tight_cap_leaves_room_to_think(pr
         assert whole.usage.input_tokens == 100 and not whole.usage.estimated
 
 
+@pytest.mark.filterwarnings("ignore:Pydantic serializer")
 @pytest.mark.parametrize("on_text", [None, ignore])
 def test_responses_on_both_paths(either_path, on_text):
     with Loopback([Reply("Hm.", [ToolCall(name="get_weather")]), Reply(refusal="No.")]) as server:
@@ -205,7 +209,7 @@ QUOTA = "You exceeded your current quota, please check your plan and billing det
         ("ollama", 404, json.dumps({"error": "model 'qwen3' not found"}), "not_found"),
     ],
 )
-@pytest.mark.parametrize("on_text", [None, ignore])
+@pytest.mark.parametrize("on_text", [None, pytest.param(ignore, marks=pytest.mark.slow)])
 def test_each_providers_spelling_of_an_error(provider, status, body, kind, on_text, through_litellm):
     with Loopback([Failure(status, body=body)]) as server:  # Gemini's wait is too long, so there is no second try
         error, _ = timed(server.stand_in(provider), on_text=on_text)
