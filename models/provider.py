@@ -157,7 +157,7 @@ class RealModel:
 def _plainer(form: _Form, sent: Outgoing, error: ProviderError) -> _Form | None:
     """No table knows every server, and neither a ceiling nor an attachment is worth a failed call."""
     request = form.request
-    if sent.uses_responses and sent.address and error.status in (404, 405, 501) and not form.chat_only:
+    if sent.uses_responses and error.status in (404, 405, 501) and not form.chat_only:
         return replace(form, chat_only=True)
     if error.kind not in ("request", "overflow"):
         return None

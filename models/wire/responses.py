@@ -55,7 +55,7 @@ def read_response(response: JsonObject) -> Answer:
         raise ReportedError(error)
     output: list[JsonObject] = response["output"]
     parts = [part for item in output if item["type"] == "message" for part in item["content"]]
-    message = {
+    message: JsonObject = {
         "content": "".join(part.get("text") or "" for part in parts),
         "refusal": "".join(part.get("refusal") or "" for part in parts),
         "reasoning_items": [

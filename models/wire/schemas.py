@@ -34,7 +34,8 @@ def _portable(text: str) -> tuple[str, str]:
         dropped = (*refused, "additionalProperties", "discriminator")
         root = {keyword: value for keyword, value in root.items() if keyword not in dropped}
         root |= {"properties": properties, "required": required}
-    root = {"type": "object", "properties": {}} | root | {"type": "object"}
+    root["type"] = "object"
+    root.setdefault("properties", {})
     for node in nodes(root):
         _mend_array(node)
     return to_json(root), rest
