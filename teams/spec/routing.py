@@ -94,7 +94,7 @@ def as_model(model: object, place: str) -> ModelSpec | Model:
         return model
     if hasattr(model, "complete") and hasattr(model, "name"):
         return cast(Model, model)
-    raise InputError(f"{place}: {model!r} is no model. Give a name such as 'openai/gpt-5-mini', or a ModelSpec.")
+    raise InputError(f"{place}: {model!r} is no model. Give a name such as 'openai/gpt-5.6-luna', or a ModelSpec.")
 
 
 @dataclass(frozen=True)
