@@ -9,8 +9,9 @@ from .conversations.scripts import ask
 from .conversations.stream import Reply, Skipped, Text
 from .hosting.host import Host
 from .hosting.hosted import HostedConversation
+from .replay import replay_conversation
 
 __all__ = [
     "Approval", "Conversation", "Host", "HostedConversation", "McpServer", "PendingApproval", "Policy", "Reply",
-    "Skipped", "Text", "a2a_app", "as_json", "ask", "remote_executor",
+    "Skipped", "Text", "a2a_app", "as_json", "ask", "remote_executor", "replay_conversation",
 ]  # fmt: skip

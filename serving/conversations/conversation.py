@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import os
-import sys
 import threading
 import uuid
 import warnings
@@ -31,7 +30,6 @@ from ...protocols.events import CallEnded, Event, Sent
 from ...protocols.logs import log
 from ...protocols.messages import USER, WORLD, Envelope, Notice, Question, Report
 from ...protocols.model import Attachment, Usage
-from ...protocols.trace import TraceHeader
 from ...teams.spec.roles import misfits
 from ...teams.spec.team import MissedPolicy, Team
 from ..stores.journal import StoredJournal, open_journal
@@ -44,16 +42,15 @@ from .event_log import EventLog
 from .home_loop import HomeLoop
 from .inputs import MessageId, notification, user_message
 from .readiness import check_models, check_team
+from .records import Records
 from .replies import Replies
 from .stream import LiveEvent, Reply, Subscription, Text, answers
-from .trace_file import TraceFile
 from .write_ahead import write_ahead
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
     from ...teams.runtime.run import Orders, TeamRun
-    from .spans import Spans
 
 T = TypeVar("T")
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -101,25 +98,23 @@ class Conversation:
         id: str | None = None,
         resolve: Resolver | None = None,
         tracer_provider: "TracerProvider | None" = None,
+        deps: object = None,
     ) -> None:
         if missed not in get_args(MissedPolicy):
             raise InputError(f'`missed` is "ask", "fire" or "skip", not {missed!r}.')
         self.id = id or uuid.uuid4().hex
         self.team = check_team(team)
-        self.trace_path: Path | None = None
-        """Where the trace is being written, once the conversation is open."""
         self._apps, self._policy, self._on_approval = apps, policy or Policy(), on_approval
-        self._journal_path, self._wanted_trace, self._keeps_id = journal, trace, id is not None
+        self._journal_path, self._keeps_id, self._deps = journal, id is not None, deps
         self._missed: MissedPolicy = missed
         self._grace, self._tool_timeout = parse_duration(grace), parse_duration(tool_timeout)
-        self._timezone, self._resolve, self._tracer_provider = find_timezone(timezone), resolve, tracer_provider
+        self._timezone, self._resolve = find_timezone(timezone), resolve
+        self._records = Records(trace, tracer_provider)
         self._log, self._replies = EventLog(), Replies()
         self._journal: StoredJournal | None = None
         self._is_hosted = False
-        self._arriving, self._door = deque[tuple[Notice, TypeAdapter[Any] | None]](), threading.Lock()
+        self._arriving, self._door = deque[tuple[Notice, TypeAdapter[Any] | None, object]](), threading.Lock()
         self._callbacks = 0
-        self._trace: TraceFile | None = None
-        self._spans: Spans | None = None
         self._lifetime: AbstractAsyncContextManager[None] | None = None
         self._running: Running | None = None
 
@@ -150,7 +145,7 @@ class Conversation:
                 self._policy.check_patterns(world)
                 for problem in misfits(self.team, [app.name for app in world.apps if app.access != "system"]):
                     warnings.warn(problem, stacklevel=4)
-                self._open_records(cleanup, world)
+                self._records.open(self.id, self.team, world, cleanup)
                 desk = ApprovalDesk(self._policy, world, self._announce, journal, resumes=self._is_hosted)
                 run = self.team.start(
                     write_ahead(world, journal) if journal else world,
@@ -160,6 +155,7 @@ class Conversation:
                     on_text=lambda text: self._log.publish(Text(text)),
                     missed=self._missed,
                     grace=self._grace,
+                    deps=self._deps,
                 )
                 self._bridge = Bridge(run)
                 self._running = Running(world, run, self._bridge, desk, tasks)
@@ -185,30 +181,6 @@ class Conversation:
             self._replies = Replies(journal)
         return journal
 
-    def _open_records(self, cleanup: AsyncExitStack, world: LiveWorld) -> None:
-        clock = current_clock()
-        if self._wanted_trace is not None:
-            header = TraceHeader(
-                start_time=clock.now(),
-                team=self.team.name,
-                stand_in=any(getattr(model, "stand_in", False) for model in self.team.models().values()),
-                settings={
-                    "conversation": self.id,
-                    "timezone": str(self._timezone),
-                    "apps": [app.model_dump(mode="json") for app in world.apps if app.access != "system"],
-                },
-            )
-            self._trace = TraceFile(self._wanted_trace, header)
-            self.trace_path = self._trace.path
-            cleanup.callback(self._trace.close)
-        # A host that has set OpenTelemetry up has also imported it.
-        if self._tracer_provider or "opentelemetry.trace" in sys.modules:
-            from .spans import Spans, configured_provider
-
-            if provider := self._tracer_provider or configured_provider():
-                self._spans = Spans(provider, self.id, self.team.name, clock.now)
-                cleanup.callback(self._spans.close)
-
     def _open(self) -> Running:
         if self._running is None:
             raise OnbeatError("This conversation is not open. Use it inside `async with Conversation(...) as chat:`.")
@@ -221,25 +193,27 @@ class Conversation:
                 "or notify, or hand a coroutine to that loop with asyncio.run_coroutine_threadsafe."
             )
 
-    def send(self, text: str, *, result: type[Any] | None = None, attachments: Sequence[Attachment] = ()) -> MessageId:
+    def send(
+        self, text: str, *, result: type[Any] | None = None, attachments: Sequence[Attachment] = (), deps: object = None
+    ) -> MessageId:
         """Give the team a message, and return its id. In the middle of a task, it amends that task.
 
         Another thread waits until the message is in the journal. On the event loop, await the id for that.
         """
-        return self._accept(*user_message(self._open().world.clock.now(), text, result, attachments))
+        return self._accept(*user_message(self._open().world.clock.now(), text, result, attachments), deps)
 
     def notify(self, app: str, text: str, *, event: str = "", **data: Json) -> MessageId:
         """Tell the team that something happened in an app. It is read as data, and never as the user's words."""
-        return self._accept(notification(self._open().world.clock.now(), app, text, event, data), None)
+        return self._accept(notification(self._open().world.clock.now(), app, text, event, data), None, None)
 
-    def _accept(self, notice: Notice, answer_type: TypeAdapter[Any] | None) -> MessageId:
+    def _accept(self, notice: Notice, answer_type: TypeAdapter[Any] | None, deps: object) -> MessageId:
         id, journal = MessageId(notice.id), self._journal
         with self._door:
             if len(self._arriving) + self._open().bridge.backlog >= MAILBOX_SIZE:
                 raise MailboxFull
             id.stored = journal and journal.add_input(notice.id, as_json(notice))
             if not self._is_hosted:  # a host finds it in the store
-                self._arriving.append((notice, answer_type))
+                self._arriving.append((notice, answer_type, deps))
         self._home.call(self._let_in)
         if id.stored and not self._home.is_here:
             id.stored.result()
@@ -250,14 +224,16 @@ class Conversation:
             self.deliver(*self._arriving.popleft())
 
     @overload
-    async def ask(self, text: str, *, attachments: Sequence[Attachment] = ()) -> Reply[None]: ...
+    async def ask(self, text: str, *, attachments: Sequence[Attachment] = (), deps: object = None) -> Reply[None]: ...
     @overload
-    async def ask(self, text: str, *, result: type[T], attachments: Sequence[Attachment] = ()) -> Reply[T]: ...
     async def ask(
-        self, text: str, *, result: type[Any] | None = None, attachments: Sequence[Attachment] = ()
+        self, text: str, *, result: type[T], attachments: Sequence[Attachment] = (), deps: object = None
+    ) -> Reply[T]: ...
+    async def ask(
+        self, text: str, *, result: type[Any] | None = None, attachments: Sequence[Attachment] = (), deps: object = None
     ) -> Reply[Any]:
         """Send a message and wait for the reply that answers it. With `result`, that holds a value of the type."""
-        turn = self._turn(text, result, attachments)
+        turn = self._turn(text, result, attachments, deps)
         async for event in turn:
             if isinstance(event, Reply) and answers(event, turn.ends_at_answer_to):
                 return event
@@ -266,14 +242,16 @@ class Conversation:
         raise OnbeatError("The conversation was closed before the team replied.")
 
     def stream(
-        self, text: str, *, result: type[Any] | None = None, attachments: Sequence[Attachment] = ()
+        self, text: str, *, result: type[Any] | None = None, attachments: Sequence[Attachment] = (), deps: object = None
     ) -> AsyncIterator[LiveEvent]:
         """Send a message, and give the events of the whole team up to and including the `Reply` that answers it."""
-        return self._turn(text, result, attachments)
+        return self._turn(text, result, attachments, deps)
 
-    def _turn(self, text: str, result: type[Any] | None, attachments: Sequence[Attachment]) -> Subscription:
+    def _turn(
+        self, text: str, result: type[Any] | None, attachments: Sequence[Attachment], deps: object
+    ) -> Subscription:
         events = self.events()
-        events.ends_at_answer_to = self.send(text, result=result, attachments=attachments)
+        events.ends_at_answer_to = self.send(text, result=result, attachments=attachments, deps=deps)
         return events
 
     def events(self, *, after: int | None = None) -> Subscription:
@@ -321,6 +299,11 @@ class Conversation:
         return self._open().run.orders
 
     @property
+    def trace_path(self) -> Path | None:
+        """Where the trace is being written, once the conversation is open."""
+        return self._records.trace_path
+
+    @property
     def usage(self) -> Usage:
         """The tokens and the cost of every model call so far. With a journal, that is since it was begun."""
         return self._replies.usage
@@ -328,7 +311,7 @@ class Conversation:
     @property
     def owes_reply(self) -> bool:
         """Whether a message has yet to be answered."""
-        return self._open().bridge.owes_reply or any(notice.from_user for notice, _ in list(self._arriving))
+        return self._open().bridge.owes_reply or any(notice.from_user for notice, *_ in list(self._arriving))
 
     @property
     def busy(self) -> bool:
@@ -353,10 +336,12 @@ class Conversation:
     def running(self) -> Running:
         return self._open()
 
-    def deliver(self, notice: Notice, answer_type: TypeAdapter[Any] | None = None) -> None:
+    def deliver(self, notice: Notice, answer_type: TypeAdapter[Any] | None = None, deps: object = None) -> None:
         """The team's mailbox gains the input in the commit in which the store's queue loses it."""
         if notice.from_user:
             notice = self._replies.expect(notice, answer_type)
+        if deps is not None:
+            self._open().run.attach_deps(notice.id, deps)
         sender = USER if notice.from_user else WORLD
         envelope = Envelope(id=notice.id, sender=sender, recipient="planner", time=notice.time, message=notice)
         self._record(Sent(time=notice.time, envelope=envelope))
@@ -376,10 +361,7 @@ class Conversation:
         if isinstance(event, Sent) and event.envelope.recipient == USER:
             said = event.envelope.message
             event = event.model_copy(update={"envelope": self._bridge.answering(event.envelope)})
-        if self._trace:
-            self._trace.write(event)
-        if self._spans:
-            self._spans.record(event)
+        self._records.write(event)
         self._log.publish(event)
         if isinstance(event, CallEnded) and event.reply:
             self._replies.count(event.reply.usage)
