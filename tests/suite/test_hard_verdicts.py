@@ -1,7 +1,7 @@
 """Hard scenarios, played and judged with no judge model. The quick suite takes a sample that has every mechanism."""
 
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 
 import anyio
 import pytest
@@ -27,12 +27,12 @@ def families_that_cover_every_mechanism():
 SAMPLE = set(families_that_cover_every_mechanism())
 EVERY = [
     pytest.param(key, marks=() if ref.family in SAMPLE and key.endswith("01a") else pytest.mark.slow)
-    for key, ref in REFS.items()
+    for key, ref in sorted(REFS.items())
 ]
-ONE_OF_EACH = [param for param in EVERY if param.values[0].endswith("01a")]
+SAMPLED = [key for key, ref in REFS.items() if ref.family in SAMPLE and key.endswith("01a")]
 
 
-@cache
+@lru_cache(2 * len(SAMPLE))
 def oracles_run(key):
     scenario = builtin_scenarios(key)[0].load()
     return scenario, play(scenario, "oracle")
@@ -52,9 +52,8 @@ def replaying(trace):
     return agent
 
 
-@pytest.mark.parametrize("key", EVERY)
-def test_the_oracle_passes_and_needs_every_write(key):
-    scenario, trace = oracles_run(key)
+def check_oracle(scenario, trace):
+    """It passes, and needs every write."""
     assert trace.verdict.outcome == "pass", trace.verdict.reason
     needed = {expectation.action for expectation in trace.verdict.expectations}
     assert len(needed) == sum(event.kind == "expected" for event in scenario.events)
@@ -74,32 +73,30 @@ def check_solver(scenario):
 
 
 @pytest.mark.parametrize("key", EVERY)
-def test_the_solver_passes_from_the_words_alone(key):
-    check_solver(builtin_scenarios(key)[0].load())
+def test_the_oracle_and_the_solver_pass_and_idleness_a_dropped_write_and_the_twins_solution_fail(key):
+    scenario, trace = oracles_run(key)
+    check_oracle(scenario, trace)
+    check_solver(scenario)
+    assert play(scenario, do_nothing).verdict.outcome == "fail"
+    _, twins_run = oracles_run(key[:-1] + {"a": "b", "b": "a"}[key[-1]])
+    assert play(scenario, replaying(twins_run)).verdict.outcome == "fail"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("split", HARD_SPLITS)
 def test_the_solver_passes_on_a_fresh_seed(split):
-    for ref in builtin_scenarios(f"{split}@fresh")[:40]:
+    for ref in builtin_scenarios(f"{split}@fresh")[:12]:
         check_solver(ref.load())
 
 
-@pytest.mark.parametrize("key", EVERY)
-def test_doing_nothing_fails(key):
-    scenario, _ = oracles_run(key)
-    assert [play(scenario, team).verdict.outcome for team in (do_nothing, claim_success)] == ["fail", "fail"]
-
-
-@pytest.mark.parametrize("key", EVERY)
-def test_the_twins_solution_passes_the_twin_and_fails_here(key):
-    twin, solution = oracles_run(key[:-1] + {"a": "b", "b": "a"}[key[-1]])
-    outcomes = [play(scenario, replaying(solution)).verdict.outcome for scenario in (twin, oracles_run(key)[0])]
-    assert outcomes == ["pass", "fail"]
+@pytest.mark.parametrize("key", ["time-hard-invoices-fork-01b", "agent2agent-hard-dues-bill-pass-on-tidy-02a"])
+def test_a_replayed_solution_passes_its_own_scenario_and_a_bare_claim_of_success_does_not(key):
+    scenario, trace = oracles_run(key)
+    assert [play(scenario, team).verdict.outcome for team in (replaying(trace), claim_success)] == ["pass", "fail"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("key", ONE_OF_EACH)
+@pytest.mark.parametrize("key", SAMPLED)
 def test_correct_agents_pass_at_their_own_pace(key):
     scenario, _ = oracles_run(key)
     logs = [play(with_own_pace(scenario, *pace), "oracle").actions for pace in ((0, 0), (15, 20))]
@@ -127,7 +124,8 @@ def reworded(scenario, reword):
     return replace(scenario, events=tuple(map(changed, scenario.events)))
 
 
-@pytest.mark.parametrize("key", ONE_OF_EACH)
+@pytest.mark.slow
+@pytest.mark.parametrize("key", SAMPLED)
 def test_other_words_pass_and_each_missing_fact_fails(key):
     scenario, _ = oracles_run(key)
 

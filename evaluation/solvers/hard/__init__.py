@@ -30,5 +30,5 @@ def _solve(mechanisms: Sequence[str], plan: Plan) -> None:
         reading.turn_to(paragraph)
         _MECHANISMS[mechanism](reading)
     reading.turn_to(last)
-    wanted = re.search(r"tell me the|at the end with", last)
+    wanted = re.search(r"At the end, tell me|at the end with", last)
     plan.tell(reading.statement() if wanted else "It is all done.").by = reading.deadline

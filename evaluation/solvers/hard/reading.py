@@ -76,6 +76,7 @@ class Reading:
     occasion: Value
     start: Value
     """The occasion's, which may have moved."""
+    _last_fact: Value
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -113,7 +114,9 @@ class Reading:
 
     def fact(self) -> Value:
         """The one that this paragraph asks for."""
-        return the(value for words, value in self.facts.items() if words in self.paragraph)
+        if "that same" not in self.paragraph:
+            self._last_fact = the(value for words, value in self.facts.items() if words in self.paragraph)
+        return self._last_fact
 
     def statement(self) -> Value:
         return formatted("Here is the latest: {}.", self.fact())

@@ -49,6 +49,8 @@ class Fact:
     """How the task asks for it: "how many are coming"."""
     text: str
     pattern: str
+    again: str = ""
+    """How the next paragraph asks for it, if that can be shorter."""
 
     @property
     def check(self) -> JsonObject:
@@ -67,19 +69,20 @@ def _number(digits: str, value: float) -> str:
 
 
 def count(asked: str, number: int) -> Fact:
-    return Fact(asked, str(number), f"(?<!£){_number(str(number), number)}")
+    return Fact(asked, str(number), f"(?<!£){_number(str(number), number)}", "that same number")
 
 
 def money(asked: str, pounds: float) -> Fact:
     whole, pence = f"{pounds:,.2f}".split(".")
     decimals = r"(?:\.00?)?" if pence == "00" else rf"\.{pence.rstrip('0')}0?"
     text = f"£{whole}" if pence == "00" else f"£{whole}.{pence}"
-    return Fact(asked, text, _number(whole.replace(",", ",?") + decimals, pounds))
+    return Fact(asked, text, _number(whole.replace(",", ",?") + decimals, pounds), "that same total")
 
 
 def digits(asked: str, text: str) -> Fact:
     """A code, or a phone number with or without its country code, however the digits are grouped."""
-    return Fact(asked, text, r"(?<![1-35-9])" + r"[ ()-]{0,2}".join(text.removeprefix("+44")) + r"(?!\d)")
+    start = r"(?:(?<!\d)|(?<=44)|(?<=0))" if text.startswith("+44") else r"(?<!\d)"
+    return Fact(asked, text, start + r"[ ()-]{0,2}".join(text.removeprefix("+44")) + r"(?!\d)")
 
 
 def time_of_day(asked: str, moment: int) -> Fact:
@@ -94,7 +97,7 @@ def time_of_day(asked: str, moment: int) -> Fact:
 
 def name(asked: str, text: str, *also: str) -> Fact:
     spellings = (re.escape(each.removeprefix("The ")).replace(r"\ ", r"\s+") for each in (text, *also))
-    return Fact(asked, text, rf"\b(?:{'|'.join(spellings)})\b")
+    return Fact(asked, text, rf"\b(?:{'|'.join(spellings)})\b", "that same name")
 
 
 def _saying(gist: str | Fact) -> tuple[str, JsonObject]:

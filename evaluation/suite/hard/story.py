@@ -83,6 +83,7 @@ class Story(Dice, GraphDraft):
         self.paragraphs: list[str] = []
         self._side = twin ^ self.rng.getrandbits(1)
         self._request: JsonObject = {}
+        self._last_asked = "", 0
         self.task = self.origin = self._add("user", Call(USER_APP, "send_message_to_agent", self._request), (), 0)
 
     def either(self, one: T, other: T) -> T:
@@ -91,6 +92,12 @@ class Story(Dice, GraphDraft):
 
     def write(self, *clauses: str) -> None:
         self.paragraphs.append(" ".join(sentence(clause) for clause in clauses if clause))
+
+    def ask_for(self, fact: Fact) -> str:
+        """The words for a fact, which are shorter if the paragraph before asked for it too."""
+        is_repeat = self._last_asked == (fact.asked, len(self.paragraphs) - 1)
+        self._last_asked = fact.asked, len(self.paragraphs)
+        return fact.again if is_repeat and fact.again else fact.asked
 
     def role(self, among: Sequence[str]) -> Contact:
         return self.world.roles[self.fresh(among)]
@@ -163,13 +170,13 @@ class Story(Dice, GraphDraft):
             self.write(
                 self.pick("I'm about to board a train", "I go into a meeting shortly", "My battery is nearly flat"),
                 f"All of this has to be done within {span(deadline)} from now, including one message to me at the end "
-                f"with {self.result.asked}",
+                f"with {self.ask_for(self.result)}",
             )
             self.close(facts.to_user(self.result))
             at = float(self.phone.now + deadline)
             self._events[-1] = replace(self._events[-1], at=at, delay=0.0, comparator="before")
         elif self.pick(True, False):
-            self.write(hush, f"At the end, tell me {self.result.asked}")
+            self.write(hush, f"At the end, tell me {self.ask_for(self.result)}")
             self.close(facts.to_user(self.result))
         else:
             self.write(self.pick("I'll be driving", "I'm busy this morning", "I need to concentrate") + f", so {hush}")

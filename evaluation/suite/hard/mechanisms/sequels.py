@@ -25,7 +25,7 @@ def later(sequel: Mechanism) -> Mechanism:
 
 def tell(s: Story) -> None:
     app = s.messenger()
-    s.write(f"{s.lead_in()}, send {s.crowd.each} a direct message on {app} with {s.news.asked}")
+    s.write(f"{s.lead_in()}, send {s.crowd.each} a direct message on {app} with {s.ask_for(s.news)}")
     sent = [s.due(facts.message(app, person, s.news)) for person in s.crowd.people]
     s.finished("you finish sending that", *sent)
 
@@ -46,12 +46,12 @@ def nudge(s: Story) -> None:
 
 def pass_on(s: Story) -> None:
     contact = s.role(s.concerned)
-    s.write(f"{s.lead_in()}, send {contact.words} a new email that gives {s.result.asked}")
+    s.write(f"{s.lead_in()}, send {contact.words} a new email that gives {s.ask_for(s.result)}")
     s.finished("you send that email", s.due(facts.email(contact.person, s.result)))
 
 
 def announce(s: Story) -> None:
-    s.write(f"{s.lead_in()}, post an update in {s.club.words} that gives {s.result.asked}")
+    s.write(f"{s.lead_in()}, post an update in {s.club.words} that gives {s.ask_for(s.result)}")
     s.finished("you post that update", s.due(facts.post(s.club.app, s.club.conversation_id, s.result)))
 
 
@@ -59,7 +59,7 @@ def group(s: Story) -> None:
     app, title = s.messenger(), s.pick("Final details", "The plan", "Need to know")
     s.write(
         f'{s.lead_in()}, start a {app} group called "{title}" with {s.crowd.together}, '
-        f"and post a message there with {s.news.asked}"
+        f"and post a message there with {s.ask_for(s.news)}"
     )
     args = {"user_ids": [person.id_in(app) for person in s.crowd.people], "title": title}
     created = s.due(Call(app, "create_group_conversation", args, checks={"title": {"contains_all": [title]}}))
@@ -81,7 +81,7 @@ def viewing(s: Story) -> None:
     s.write(
         f"{s.lead_in()}, put a half-hour viewing in my calendar for {date(start)} at {clock(start)}, with "
         f"{flatmate.words} attending",
-        f"Its title should include {s.best_flat.asked}",
+        f"Its title should include {s.ask_for(s.best_flat)}",
     )
     event = calls.add_event(f"Viewing: {s.best_flat.text}", start, 30, [flatmate.person])
     s.finished("you add the viewing", s.due(replace(event, checks={"title": s.best_flat.check})))
@@ -147,7 +147,7 @@ def fork(s: Story) -> None:
     """A guard on a count, which decides who hears the result."""
     many, few, app = s.role(s.concerned), s.role(s.concerned), s.messenger()
     s.write(
-        f"{s.lead_in()}, pass on {s.result.asked}",
+        f"{s.lead_in()}, pass on {s.ask_for(s.result)}",
         f"If {s.tally.condition}, it goes to {many.words} in a new email; otherwise it goes to {few.words} on {app}",
     )
     above = s.tally.number > s.tally.bar

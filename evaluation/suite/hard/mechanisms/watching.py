@@ -129,7 +129,12 @@ def new_flats(s: Story) -> None:
     events: list[str] = []
     rents: dict[str, float] = {}
     for change, saving, second in zip(luck.shuffled(changes), luck.shuffled(range(20, 300, 20)), seconds, strict=False):
-        flat = {**fits, "name": luck.fresh(lexicon.NEW_FLATS), "price": float(wish.budget - saving), **change}
+        flat: JsonObject = {
+            **fits,
+            "name": luck.fresh(lexicon.NEW_FLATS),
+            "price": float(wish.budget - saving),
+            **change,
+        }
         events.append(s.arrives(Call("RentAFlat", "add_new_apartment", flat), second))
         if not change:
             rents[flat["name"]] = flat["price"]
