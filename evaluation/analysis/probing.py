@@ -249,7 +249,7 @@ def _instead(events: list[Event], wanted: str, fix: str) -> Failure:
     if reply.refusal:
         return f"It declined: {reply.refusal:.200}", "Check the provider's content filter, or pick another model."
     if reply.truncated:
-        fix = "Its reply was cut off. Raise --max-tokens, or lower --effort."
+        fix = f"Its reply was cut off. Raise --max-tokens, or lower --effort. If that is not it: {fix}"
     calls = ", ".join(f"{call.name}({call.unparsed or to_json(call.args)})" for call in reply.tool_calls)
     did = f"called {calls:.200}" if calls else f"wrote {reply.content.strip()[:120]!r}"
     return f"It was asked to {wanted}, and {did}.", fix
