@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol, TypeAlias
 
+import anyio.lowlevel
+
 from ..protocols.clock import current_clock
 from ..protocols.errors import describe_crash
 from ..protocols.events import CallEnded, CallOutcome, CallStarted, Event
@@ -91,6 +93,7 @@ class Meter:
         return await self.trace(model, request, send, DIRECT)
 
     async def trace(self, model: str, request: ModelRequest, send: Send, kind: str) -> ModelReply:
+        await anyio.lowlevel.checkpoint()  # a run that has reached its spending cap stops here
         self.check()
         request = replace(request, agent=request.agent or self.agent)
         id = self._start(model, request, kind)

@@ -11,6 +11,8 @@ RECIPES = Path(__file__).parent.parent / "recipes"
 SCRIPTS = [*sorted(RECIPES.glob("*.py")), RECIPES / "support_desk/run.py"]
 PRINTS = {
     "code_planner": "Ada, your cab is ride-7. Take an umbrella.",
+    "critic": "With a critic: pass",
+    "pydantic_ai_executor": "Mail: 2 calls on scripted/pydantic-ai, $0.00",
     "first_team": "my-team",
     "three_levels": "three-levels",
     "own_functions": "Booking(room='Library', seats=8)",

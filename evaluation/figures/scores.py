@@ -91,7 +91,7 @@ def score_rows(team: str, split: str, rows: Sequence[Row], tallies: Sequence[Tal
         tokens=sum(row.metrics.tokens for row in rows),
         cost=spent if whole or spent else None,
         tokens_per_success=_per_success(tokens, passed, may_pass),
-        cost_per_success=_per_success(cost, passed, may_pass),
+        cost_per_success=_per_success(cost, passed, may_pass) if whole else _at_least(spent, len(rows)),
         tokens_per_episode=tokens / len(whole) if tokens else None,
         cost_per_episode=(cost or 0.0) / len(whole) if is_priced else None,
         seconds_per_episode=fmean(m.seconds for m in metrics) if whole else None,
@@ -106,6 +106,11 @@ def score_rows(team: str, split: str, rows: Sequence[Row], tallies: Sequence[Tal
         spend=spend,
         lateness=_lateness([late for m in metrics for late in m.late]),
     )
+
+
+def _at_least(spent: float | None, episodes: int) -> Span | None:
+    """Where every episode broke off, a success costs no less than they had come to."""
+    return Span(least=spent / episodes, most=None) if spent else None
 
 
 def _is_priced(rows: Sequence[Row]) -> bool:
