@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
 from ...protocols.base import Record
@@ -86,6 +86,7 @@ class Inquiry:
         self._actions = [action for action in trace.actions if action.source == "agent"]
         self._expected = trace.verdict.expectations if trace.verdict else ()
         self._late = {write.expectation: write for write in measure(trace).late}
+        self._last = max((event.time for event in trace.events), default=trace.header.start_time)
         self._top = next((s.envelope.recipient for s in self._past.sent if s.envelope.sender == "user"), "planner")
 
     def failure(self, verdict: Verdict) -> Blame:
@@ -121,9 +122,10 @@ class Inquiry:
     def _at(self, moment: float) -> str:
         return wording.seconds(moment - self._trace.header.start_time)
 
-    def _ending(self) -> Action | None:
-        """The team's last message to the user."""
-        return next((action for action in reversed(self._actions) if _is_reply(action) and not action.error), None)
+    def _ending(self, item: Expectation | None = None) -> Action | None:
+        """The message to the user that ended this write's turn, or else the last one."""
+        endings = [action for action in self._actions if _is_reply(action) and not action.error]
+        return next(iter(endings[-1:] if item is None else endings[item.turn :]), None)
 
     def _stray(self, reason: str) -> Action | None:
         matched = {item.action for item in self._expected}
@@ -198,9 +200,12 @@ class Inquiry:
     def _missing(self, item: Expectation) -> Blame:
         past, name = self._past, _name(item)
         if item.reacts_to and not {action.id for action in self._trace.actions} >= set(item.reacts_to):
-            if ending := self._ending():
+            if ending := self._ending(item):
                 return _on(past.call_behind(ending), "dropped_task", f"ended the turn before {name} was called for")
             return _unclear(f"The event that {name} answers never happened, so nobody could have made it.")
+        before = takewhile(lambda other: other is not item, self._expected)
+        if item.anchor is None and any(other.status == "failed" and other.action is None for other in before):
+            return _unclear(f"{name} follows another write that was never made.")
         since = self._trace.header.start_time if item.anchor is None else item.anchor
         if tried := self._attempt(item, since):
             call = past.call_behind(tried) if isinstance(tried, Action) else past.last_reply(tried.agent, tried)
@@ -208,6 +213,10 @@ class Inquiry:
         holders = [self._top] if _is_reply(item) else self._holders(item.app)
         if busy := self._still_thinking(item, since, {self._top, *holders}):
             return _on(busy, "lost_seconds", f"was still thinking when the time for {name} ran out")
+        if self._cut_off(item) and item.closes is not None and item.closes > self._last:
+            return _unclear(
+                f"The episode ended before the time for {name} was up. Earlier steps may have been too slow."
+            )
         limits = (event for event in self._trace.events if isinstance(event, Fault) and event.kind == "limit")
         if limit := next((fault for fault in limits if fault.agent in (self._top, *holders)), None):
             return _on(past.last_reply(limit.agent, limit), "dropped_task", f"{limit.detail} with {name} not made")
@@ -232,17 +241,22 @@ class Inquiry:
         offers = self._trace.prompts()
         return list(dict.fromkeys(call.agent for call, _, tools in offers if any(tool.app == app for tool in tools)))
 
+    def _cut_off(self, item: Expectation) -> list[Call]:
+        """The calls that were running when the episode ran out of time, in this write's turn."""
+        running = [call for call in self._past.calls if call.ended.reply is None and call.ended.time >= self._last]
+        return [] if self._ending(item) else running
+
     def _still_thinking(self, item: Expectation, since: float, agents: set[str]) -> Call | None:
         """A call that the episode's end cut off, or that took most of the write's time and outlasted it."""
-        last = max((event.time for event in self._trace.events), default=since)
-        closes = last if item.closes is None else item.closes
-        ending = self._ending()
-        for call in self._past.calls:
-            was_cut_off = call.ended.reply is None and call.ended.time >= last and not (ending and ending.time >= since)
-            outlasted = call.ended.time > closes and _overlap(call, since, closes) > (closes - since) / 2
-            if call.started.agent in agents and call.started.time <= closes and (was_cut_off or outlasted):
-                return call
-        return None
+        closes = self._last if item.closes is None else item.closes
+        cut_off = [call for call in self._cut_off(item) if call.started.time >= since]
+        outlasting = [
+            call
+            for call in self._past.calls
+            if call.ended.time > closes and _overlap(call, since, closes) > (closes - since) / 2
+        ]
+        found = (call for call in [*outlasting, *cut_off] if call.started.agent in agents)
+        return next((call for call in found if call.started.time <= closes), None)
 
     def _dropped_below(self, item: Expectation, executors: Sequence[str]) -> Blame:
         past, name = self._past, _name(item)
@@ -260,7 +274,7 @@ class Inquiry:
             if envelope.sender == agent and isinstance(envelope.message, Report):
                 break
         else:
-            if task and (ending := self._ending()) and ending.time >= task.time:
+            if task and (ending := self._ending(item)) and ending.time >= task.time:
                 return _on(past.call_behind(ending), "dropped_task", f"ended the turn while {agent} was at work")
         if told:
             return _on(past.last_reply(agent), "dropped_task", f"stopped without {name}, which its brief names")

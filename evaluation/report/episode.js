@@ -76,7 +76,7 @@ class EpisodeView {
     const { lanes, damaged } = this;
     if (!lanes) return;
     if (lanes.verdict) {
-      this.part(".reason").textContent = [lanes.verdict.reason, ...Object.values(lanes.explanations), ...(lanes.verdict.notes ?? [])].filter(Boolean).join("\n");
+      this.part(".reason").textContent = [lanes.verdict.reason, ...Object.values(lanes.explanations).map((text) => `• ${text}`), ...(lanes.verdict.notes ?? [])].filter(Boolean).join("\n");
     }
     if (this.blame) this.showBlame(this.blame);
     if (lanes.items.length) await this.showLanes(end, isCompact);

@@ -129,7 +129,7 @@ def _explained(preface: Preface, trace: Trace) -> Preface:
     inquiry, late = Inquiry(trace), {write.expectation: where_it_went(write) for write in measure(trace).late}
     explanations: dict[str, str] = {}
     for item in trace.verdict.expectations if trace.verdict else ():
-        name = f"{item.app}__{item.function}"
+        name = f"{item.app}.{item.function}"
         if item.status == "unreached":
             explanations[item.id] = f"{name} was never made, because its turn never began."
         elif item.status == "failed" and (item.id in late or item.time is None):

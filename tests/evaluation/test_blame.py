@@ -143,6 +143,17 @@ def test_what_the_trace_does_not_show_is_unclear(script):
     assert (found.kind, found.role, found.call) == ("unclear", None, None) and "doesn't show" in found.explanation
 
 
+def test_the_message_that_rightly_ended_an_earlier_turn_is_not_blamed():
+    builder = ScenarioBuilder("two-turns")
+    builder.app("Contacts")
+    builder.user("Hello.")
+    builder.reply()
+    builder.user("Add Ada Byron to my contacts.")
+    builder.expect("Contacts.add_new_contact", ADA)
+    trace = play(builder.build(), preset("single", ScriptedModel(["Hi.", slip(add(), seconds=100_000)], latency=2)))
+    assert (blame(trace).kind, blame(trace).call) == ("lost_seconds", "c2")
+
+
 def test_a_pass_has_no_blame_and_a_function_has_no_call():
     assert blame(played(BRIEFED, [add()])) is None
     assert blame(play(errand(), tardy)).kind == "unclear"
