@@ -57,7 +57,9 @@ def run(args: argparse.Namespace) -> int:
     from ..evaluation.results.store import fresh_folder
     from ..protocols.errors import InputError
 
-    settings = options.given_settings(args) | ({} if args.judge is None else {"judge": options.judge_from(args)})
+    settings = options.given_settings(args)
+    if args.judge is not None:
+        settings["judge"] = options.judge_from(args)
     sources: list[str] = args.sources
     if len(sources) > 1 and any(source.lower().endswith(".toml") for source in sources):
         raise InputError("Give one experiment file, or else scenarios. An experiment names its own.")

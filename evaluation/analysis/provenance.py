@@ -86,7 +86,7 @@ class Provenance:
 
     def call_that_sent(self, sent: Sent) -> Call | None:
         """A task that waits for another is sent long after it was written, so its words pick the call."""
-        replies, text = self.replies(sent.envelope.sender, sent), next(values_in(said_in(sent)[:1]), None)
+        replies, text = self.replies(sent.envelope.sender, sent), next(values_in(said_in(sent)[:1]), "")
         wrote_it = (call for call in replies if call.ended.reply and text in values_in(tool_arguments(call)))
         return next(wrote_it, next(iter(replies), None))
 

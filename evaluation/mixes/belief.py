@@ -47,7 +47,7 @@ class Belief:
         luck = (1 - _SHARED_LUCK) * np.eye(len(mixes)) + _SHARED_LUCK * shared / len(mixes[0])
         fields = list(_fields(outcomes, luck))
         noises = [_NOISE] * len(fields)
-        self._covariance: Floats = prior
+        self._covariance: Floats = np.zeros_like(shared)
         self.mean: Floats = np.zeros(len(mixes))
         self._pulls: list[Floats] = []
         for _ in range(2):  # the second time with the noise that the first fit leaves

@@ -214,9 +214,9 @@ def _per_scenario(amounts: Floats, unknown: float | None) -> Floats:
     if not is_known.any():
         return np.full(len(amounts), unknown or 0.0)
     # The team that went furthest is the yardstick for how dear the scenarios are.
-    yardstick = amounts[int(is_known.sum(axis=1).argmax())]
+    yardstick: Floats = amounts[int(is_known.sum(axis=1).argmax())]
     yardstick = np.nan_to_num(yardstick, nan=float(np.nanmean(yardstick)))
     yardstick = yardstick / yardstick.mean() if yardstick.all() else np.ones(len(yardstick))
     weights = is_known.astype(np.float64) @ yardstick
-    means = np.nansum(amounts, axis=1) / np.where(weights > 0, weights, np.nan)
+    means: Floats = np.nansum(amounts, axis=1) / np.where(weights > 0, weights, np.nan)
     return np.nan_to_num(means, nan=float(np.nanmax(means)) if unknown is None else unknown)

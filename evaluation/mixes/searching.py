@@ -171,26 +171,26 @@ class _Space:
         apps: Mapping[str, Candidates],
     ) -> list[tuple[Entrant, Mix]]:
         grid = self._experiment.grid
-        shapes = grid.shapes if shape is None else (shape.strip().lower(),)
-        if len(shapes) > 1 or shapes[0] not in PRESETS:
+        shape, *others = grid.shapes if shape is None else [shape.strip().lower()]
+        if others or shape not in PRESETS:
             raise InputError(f"A search needs one shape. Give --shape with one of: {', '.join(PRESETS)}.")
         if reserved := {"planner", "executors", "fast"}.intersection(apps):
             raise InputError(f"apps: {min(reserved)!r} is a role and no app. Give its models under its own name.")
         asked = {
             "planner": planner or grid.planner_models,
             "executors": executors or grid.executor_models,
-            "fast": fast or (grid.fast_models if has_fast_model(shapes[0]) else ()),
+            "fast": fast or (grid.fast_models if has_fast_model(shape) else ()),
             **apps,
         }
         roles = {role: choices for role, models in asked.items() if (choices := self._choices(role, models))}
         if None in roles.get("planner", {_NONE: None}).values():
             raise InputError("A search needs models for the planner. Give --planner, or planner_models under [grid].")
-        if "fast" in roles and not has_fast_model(shapes[0]):
-            raise InputError(f"A {shapes[0]} team has no fast model. Leave the fast models out, or use routed.")
+        if "fast" in roles and not has_fast_model(shape):
+            raise InputError(f"A {shape} team has no fast model. Leave the fast models out, or use routed.")
         if (count := math.prod(map(len, roles.values()))) > MAX_TEAMS:
             raise InputError(f"{count:,} teams are more than the limit of {MAX_TEAMS:,}. Name fewer models.")
         mixes = [dict(zip(roles, names, strict=True)) for names in itertools.product(*roles.values())]
-        return [(self._entrant(shapes[0], mix, roles), mix) for mix in mixes]
+        return [(self._entrant(shape, mix, roles), mix) for mix in mixes]
 
     def _choices(self, role: str, models: Candidates) -> _Choices:
         """A role's candidates by name. `none` leaves the role to the preset."""

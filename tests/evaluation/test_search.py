@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -6,6 +7,7 @@ from run_support import errands, onbeat
 
 from onbeat.evaluation import Results, Row, evaluate, search
 from onbeat.evaluation.mixes.concluding import run_search
+from onbeat.evaluation.mixes.findings import read_findings
 from onbeat.evaluation.mixes.racing import Case, Goal
 from onbeat.evaluation.results.metrics import Metrics
 from onbeat.models import ModelSpec
@@ -78,6 +80,20 @@ def test_a_team_with_no_price_or_only_errors_is_never_the_cheapest(change):
     found = run_search(MIXES, CASES, play, Goal(budget=200, within=1.0))
     assert found.chosen != "poor poor" and "poor poor" not in [each.team for each in found.frontier]
     assert any("no known price" in note for note in found.notes)
+
+
+def test_the_findings_of_an_earlier_search_still_open():
+    found = read_findings(Path(__file__).parent.parent / "released/v2/search")
+    assert found.chosen == found.frontier[-1].team == "planner=strong executors=medium" and found.held_out.value == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"), [("[]", "not the record"), ("{", "not the record"), ('{"version": 2}', "Upgrade")]
+)
+def test_damaged_or_newer_findings_are_refused(tmp_path, text, problem):
+    (tmp_path / "search.json").write_text(text)
+    with pytest.raises(InputError, match=problem):
+        read_findings(tmp_path)
 
 
 def priced(seconds, price=1):
