@@ -22,6 +22,8 @@ Send: TypeAlias = Callable[[ModelRequest], Awaitable[ModelReply]]
 
 DIRECT, INNER, REPORTED = "direct", "inner", "reported"
 """Kinds of call: made by code, made inside a wrapped model beside its first, and told of by `record_usage`."""
+_TURNS_TO_STOP = 2
+"""Turns of the event loop in which a run that has reached its spending cap is stopped, before another call begins."""
 
 
 class Counting(Protocol):
@@ -93,7 +95,8 @@ class Meter:
         return await self.trace(model, request, send, DIRECT)
 
     async def trace(self, model: str, request: ModelRequest, send: Send, kind: str) -> ModelReply:
-        await anyio.lowlevel.checkpoint()  # a run that has reached its spending cap stops here
+        for _ in range(_TURNS_TO_STOP):
+            await anyio.lowlevel.checkpoint()
         self.check()
         request = replace(request, agent=request.agent or self.agent)
         id = self._start(model, request, kind)

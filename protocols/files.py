@@ -1,4 +1,4 @@
-"""Reads users' files as people save them, and says where one is wrong."""
+"""Reads users' files as people save them and says where one is wrong. Writes files whole or not at all."""
 
 import importlib.util
 import json
@@ -7,7 +7,8 @@ import re
 import sys
 import tomllib
 import traceback
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import Path
@@ -47,6 +48,34 @@ def read_toml(path: str | os.PathLike[str]) -> JsonObject:
         raise InputError(f"{path}: nested too deeply. Flatten it.") from None
     except ValueError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
+@contextmanager
+def drafting(path: Path, *, overwrite: bool = True) -> Generator[Path]:
+    """A path to write to, whose file takes the place of `path` if the block ends well.
+
+    Without `overwrite`, the first of several writers wins and the others get an `OSError`.
+    A killed process leaves `NAME.DIGITS.part` behind.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.{int.from_bytes(os.urandom(6))}.part")
+    try:
+        yield draft
+        if overwrite:
+            draft.replace(path)
+        else:
+            os.link(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes | str, *, sync: bool = False, overwrite: bool = True) -> None:
+    """Text is written as UTF-8. With `sync`, the file is also whole after a power cut."""
+    with drafting(path, overwrite=overwrite) as draft, draft.open("wb") as file:
+        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def load_object(reference: str, relative_to: Path = Path()) -> object:

@@ -9,11 +9,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from .atomic import write_whole
 from .base import JsonObject, Record, to_json
 from .errors import InputError
 from .events import Action, CallStarted, Event
-from .files import explain, read_text
+from .files import explain, read_text, write_whole
 from .model import ChatMessage, Tool
 from .verdict import Verdict
 

@@ -10,10 +10,10 @@ from typing import Literal
 
 from pydantic import ValidationError, field_validator
 
-from ..protocols.atomic import write_whole
 from ..protocols.base import JsonObject, Record
 from ..protocols.clock import current_clock
 from ..protocols.errors import OnbeatError
+from ..protocols.files import write_whole
 from ..protocols.logs import log
 from ..protocols.model import ChatMessage, Model, ModelReply, ModelRequest
 from .prompts import INSTRUCTIONS, REMINDER, VERDICT_TOOL

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ...protocols.atomic import write_whole
 from ...protocols.base import Record
 from ...protocols.errors import InputError
+from ...protocols.files import write_whole
 from .rows import assets_folder
 
 DATASET = "meta-agents-research-environments/gaia2"

@@ -11,10 +11,9 @@ from typing import Any, cast
 
 import pydantic_core
 
-from ...protocols.atomic import drafting
 from ...protocols.base import Json, JsonObject
 from ...protocols.errors import InputError, require
-from ...protocols.files import read_text
+from ...protocols.files import drafting, read_text
 from ..parsing import MAX_JSON_BYTES, parse_json, parse_outline
 
 HEAD_BYTES = 2**16

@@ -10,8 +10,8 @@ from pathlib import Path
 import anyio
 
 from ...models.spec import ModelRef, ModelSpec, as_spec
-from ...protocols.atomic import write_whole
 from ...protocols.errors import InputError
+from ...protocols.files import write_whole
 from ...protocols.trace import Trace
 from ...protocols.verdict import Verdict
 from ...verifier import Judge, verify

@@ -14,10 +14,9 @@ from typing import Annotated, TypeAlias, Unpack, cast
 from pydantic import Field, ValidationError
 
 from ...models.spec import ModelRef, ModelSpec
-from ...protocols.atomic import write_whole
 from ...protocols.base import Settings
 from ...protocols.errors import InputError
-from ...protocols.files import explain
+from ...protocols.files import explain, write_whole
 from ...protocols.model import Model
 from ...teams import PRESETS, Executor, Team, preset
 from ...teams.spec.routing import as_model

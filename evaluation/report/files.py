@@ -12,10 +12,9 @@ from pathlib import Path
 
 from pydantic import Field, ValidationError
 
-from ...protocols.atomic import drafting
 from ...protocols.base import Record
 from ...protocols.errors import InputError
-from ...protocols.files import read_text
+from ...protocols.files import drafting, read_text
 from ...protocols.trace import MAX_TRACE_BYTES, TRACE_VERSION, Trace, TraceHeader
 from ..analysis.blaming import Blame, Inquiry, blame
 from ..figures.wording import where_it_went

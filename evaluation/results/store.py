@@ -11,10 +11,9 @@ from importlib import metadata
 from pathlib import Path
 
 from ...environment.scenarios.scenario import Scenario
-from ...protocols.atomic import write_whole
 from ...protocols.base import JsonObject
 from ...protocols.errors import InputError, OnbeatError
-from ...protocols.files import read_text
+from ...protocols.files import read_text, write_whole
 from ...protocols.trace import Trace
 from .rows import RESULTS_FILE, Row, scan_rows
 from .stored_scenarios import SCENARIOS, is_same_scenario, pack_scenario, read_scenario, save_scenario

@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...environment.scenarios.scenario import AppSetup, Forbidden, NoiseMaterial, Person, Scenario, ScenarioEvent
-from ...protocols.atomic import write_whole
 from ...protocols.base import Json, JsonObject
 from ...protocols.errors import InputError
-from ...protocols.files import read_text
+from ...protocols.files import read_text, write_whole
 
 SCENARIO_VERSION = 1
 SCENARIOS = "scenarios"
