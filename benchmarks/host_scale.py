@@ -4,6 +4,7 @@ No model is called: each order makes one prepared write. `--postgres` starts a s
 """
 
 import argparse
+import os
 import resource
 import statistics
 import sys
@@ -54,18 +55,21 @@ async def measure(store: str, total: int, together: int) -> None:
         await set_orders(host, range(together, total), began + 12 * 3600)
         each = (time.time() - began) / (total - together)
         # Far enough off that each of them goes to sleep first.
-        due = float(round(time.time() + 3 * each * together + 70))
+        due = float(round(time.time() + 2 * each * together + 70))
         await set_orders(host, range(together), due)
         print(f"{len(await host.conversations())} conversations, set up at {1 / each:.0f} a second", flush=True)
         await anyio.sleep(due - 1 - time.time())
         print(f"awake a second before the orders are due: {host.awake}", flush=True)
+        cpu = time.process_time()
         with anyio.move_on_after(300):
             while len(watered) < together:
                 await anyio.sleep(0.2)
+        cpu, load = time.process_time() - cpu, os.getloadavg()[0]
         await anyio.sleep(2)
     late = [moment - due for _, moment in watered]
     print(f"{len(watered)} writes by {len(dict(watered))} of {together} conversations")
     print(f"seconds after due: first {min(late):.1f}, median {statistics.median(late):.1f}, last {max(late):.1f}")
+    print(f"the process's CPU time meanwhile: {cpu:.1f} s, at a load of {load:.1f} on {os.cpu_count()} cores")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(f"peak memory of the process: {peak:.0f} MB")
     if len(watered) != together or len(dict(watered)) != together or max(late) > 60 or peak > 400:

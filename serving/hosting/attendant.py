@@ -30,6 +30,16 @@ _ABOUT_TO_FIRE = 1.0
 _FIRST_LOOK, _LONGEST_LOOK = 0.02, 30.0
 
 
+class Mail(Flag):
+    """Wakes an attendant, and remembers whether the store has new inputs for it."""
+
+    is_new = False
+
+    def arrive(self) -> None:
+        self.is_new = True
+        self.set()
+
+
 @dataclass
 class Attendants:
     """Those at work in this process."""
@@ -48,9 +58,10 @@ class Attendants:
 
     async def attend(self, conversation: str, job: int | None, stop: anyio.Event) -> None:
         """Own the conversation until it is idle or `stop` is set. Raises `OnbeatError` if the store fails."""
-        with anyio.CancelScope(shield=True):
+        mail = Mail()
+        with anyio.CancelScope(shield=True), self.store.signals.listening("input", conversation, mail.arrive):
             if claim := await self.store.claim(conversation, job):
-                attendant = Attendant(self, claim)
+                attendant = Attendant(self, claim, mail)
                 self.at_work[attendant] = None
                 if self.is_crowded and (idle := next((each for each in self.at_work if each.is_lingering), None)):
                     idle.make_room()
@@ -63,11 +74,11 @@ class Attendants:
 
 
 class Attendant:
-    def __init__(self, attendants: Attendants, claim: Claim) -> None:
+    def __init__(self, attendants: Attendants, claim: Claim, mail: Mail) -> None:
         self._all, self._store, self._claim = attendants, attendants.store, claim
         self._journal = StoredJournal(self._store, claim)
-        self._clock, self._changed = current_clock(), Flag()
-        self._has_input, self._seen, self._requests = False, 0, 0
+        self._clock, self._mail = current_clock(), mail
+        self._seen = self._requests = 0
         self._last_input, self._look = 0.0, _FIRST_LOOK
         self._failure: BaseException | None = None
         self._chat: Conversation | None = None
@@ -75,7 +86,7 @@ class Attendant:
 
     def make_room(self) -> None:
         self.is_lingering = False
-        self._changed.set()
+        self._mail.set()
 
     async def work(self, stop: anyio.Event) -> None:
         journal = self._journal
@@ -86,7 +97,7 @@ class Attendant:
             if isinstance(error, NotOwner) or isinstance(self._failure, NotOwner):
                 raise NotOwner from None
             wake_at = await self._give_up(error)
-        await journal.flush()
+        await journal.finish()
         await self._store.release(self._claim, wake_at, seen=self._seen)
 
     async def _serve(self, stop: anyio.Event) -> float:
@@ -100,20 +111,18 @@ class Attendant:
                 wake_at = self._chat.idle_until() or 0.0
             tasks.cancel_scope.cancel()
 
-        with self._store.signals.listening("input", self._claim.conversation, self._hear_of_input):
-            self._has_input = True  # one may have come since the claim
-            async with unwrapped_task_group() as tasks:
-                tasks.start_soon(leave_when_stopped)
-                async with await self._create() as chat, unwrapped_task_group() as requests:
-                    self._chat, self._start_request = chat, requests.start_soon
-                    self._journal.before_commit, self._journal.on_commit = self._summarise, self._committed
-                    try:
-                        self._take(chat, self._claim.inputs)
-                        wake_at = await self._until_idle(chat)
-                    finally:
-                        self._summarise()
-                        self._chat, self.is_leaving = None, True
-                tasks.cancel_scope.cancel()
+        async with unwrapped_task_group() as tasks:
+            tasks.start_soon(leave_when_stopped)
+            async with await self._create() as chat, unwrapped_task_group() as requests:
+                self._chat, self._start_request = chat, requests.start_soon
+                self._journal.before_commit, self._journal.on_commit = self._summarise, self._committed
+                try:
+                    self._take(chat, self._claim.inputs)
+                    wake_at = await self._until_idle(chat)
+                finally:
+                    self._summarise()
+                    self._chat, self.is_leaving = None, True
+            tasks.cancel_scope.cancel()
         return wake_at
 
     async def _create(self) -> Conversation:
@@ -128,8 +137,8 @@ class Attendant:
         while True:
             if self._failure:
                 raise self._failure
-            if self._has_input:
-                self._has_input = False
+            if self._mail.is_new:
+                self._mail.is_new = False
                 self._take(chat, await self._store.inputs(self._claim, self._seen))
                 continue
             now, due = self._clock.now(), None if self._requests else chat.idle_until()
@@ -142,15 +151,11 @@ class Attendant:
                 if wait <= 0 or self._all.is_crowded:
                     return due
                 self.is_lingering, self._look = True, _FIRST_LOOK
-            await self._changed.wait(wait)
-
-    def _hear_of_input(self) -> None:
-        self._has_input = True
-        self._changed.set()
+            await self._mail.wait(wait)
 
     def _committed(self, failure: BaseException | None) -> None:
         self._failure, self._look = self._failure or failure, _FIRST_LOOK
-        self._changed.set()
+        self._mail.set()
 
     def _take(self, chat: Conversation, inputs: Sequence[Input]) -> None:
         for each in inputs:

@@ -83,6 +83,11 @@ class StoredJournal:
             if not self.store.is_shared or time.time() - began < FRESH_SECONDS:  # else it may have been frozen since
                 return
 
+    async def finish(self) -> None:
+        """A flush that costs nothing if all is on disk."""
+        if self._is_due or self._is_committing or self._changes != Changes():
+            await self.flush()
+
     def _commit_soon(self) -> None:
         if not self._is_due and not self._is_committing:
             self._loop.call_soon(self._commit)
@@ -133,7 +138,7 @@ async def open_journal(path: str | os.PathLike[str], id: str) -> AsyncGenerator[
         finally:
             with anyio.CancelScope(shield=True):
                 try:
-                    await journal.flush()
+                    await journal.finish()
                 except OnbeatError as error:
                     log.warning("the journal lacks the last changes", error=str(error))
     finally:

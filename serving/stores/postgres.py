@@ -3,7 +3,7 @@ transaction as the change that calls for it."""
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any, LiteralString, TypeVar, cast
@@ -27,9 +27,15 @@ TASK = "onbeat.attend"
 PATIENCE_SECONDS = 30.0
 """How long a transaction is tried again while the database is away."""
 _CONNECTIONS = 6
+_ROWS_AT_ONCE = 500
 _CHANNEL = "onbeat"
 _SETUP_LOCK = int.from_bytes(b"onbeat")
 _LOST_CONNECTION = (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout)
+_OWN_SCHEMA = (
+    f"CREATE TABLE onbeat_version AS SELECT {STORE_VERSION} AS version",
+    # Without it, when many jobs fall due at once, each fetch compares every one of them with every sleeping job.
+    "CREATE INDEX onbeat_job_locks ON procrastinate_jobs (lock)",
+)
 _CONNECTION_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15000}
 
 
@@ -40,8 +46,15 @@ class _Transaction:
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Rows:
         return self.connection.execute(cast(LiteralString, sql.replace("?", "%s")), parameters)
 
-    def executemany(self, sql: str, parameters: Iterable[Sequence[Any]], /) -> None:
-        self.connection.cursor().executemany(cast(LiteralString, sql.replace("?", "%s")), parameters)
+    def executemany(self, sql: str, parameters: Sequence[Sequence[Any]], /) -> None:
+        """An insert's rows go in one statement, which costs far less than one each."""
+        head, _, rest = sql.partition(" VALUES ")
+        if not rest:
+            return self.connection.cursor().executemany(cast(LiteralString, sql.replace("?", "%s")), parameters)
+        row, tail = rest[: rest.index(")") + 1], rest[rest.index(")") + 1 :]
+        for first in range(0, len(parameters), _ROWS_AT_ONCE):
+            rows = parameters[first : first + _ROWS_AT_ONCE]
+            self.execute(f"{head} VALUES {', '.join([row] * len(rows))}{tail}", [each for row in rows for each in row])
 
 
 class PostgresStore(Store):
@@ -80,7 +93,7 @@ class PostgresStore(Store):
                 if not has_engine:
                     connection.execute(self._engine.schema_manager.get_schema().encode())
                 if not has_tables:
-                    for statement in (*SCHEMA, f"CREATE TABLE onbeat_version AS SELECT {STORE_VERSION} AS version"):
+                    for statement in (*SCHEMA, *_OWN_SCHEMA):
                         db.execute(statement)
                 [(version,)] = db.execute("SELECT version FROM onbeat_version").fetchall()
         except psycopg.Error as error:

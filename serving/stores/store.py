@@ -8,7 +8,7 @@ import asyncio
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -80,7 +80,7 @@ class Transaction(Protocol):
 
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Rows: ...
 
-    def executemany(self, sql: str, parameters: Iterable[Sequence[Any]], /) -> object: ...
+    def executemany(self, sql: str, parameters: Sequence[Sequence[Any]], /) -> object: ...
 
 
 @dataclass(frozen=True)
