@@ -3,6 +3,7 @@
 # The underscored methods of `PlanContext` are for this module, and kept out of users' sight.
 # pyright: reportPrivateUsage=false
 
+import inspect
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -10,10 +11,11 @@ from contextlib import suppress
 from typing import Any
 
 import anyio
+import anyio.lowlevel
 
-from ...protocols.errors import ToolError
+from ...protocols.errors import OnbeatError, ToolError
 from ...protocols.events import Fault
-from ...protocols.items import AnyMessage, Note
+from ...protocols.items import AnyMessage, Note, Trigger
 from ...protocols.messages import Amend, Answer, Delegate, Notice, Question, Report
 from ..context.mailbox import Delivery
 from ..delegation.tasks import Tasks
@@ -52,6 +54,7 @@ class CodeAgent:
             return await self._party.supervise(self._context, self._loop)
         finally:
             self._plans.clear()
+            self._left_running.clear()
 
     async def _loop(self) -> Report:
         while True:
@@ -87,6 +90,9 @@ class CodeAgent:
                     plan._events.put(message)
                 self._on_event(message)
         elif not any(plan._hear(message, about) for plan in self._plans):
+            if isinstance(message, Trigger) and self._task:  # from an order of the planner above
+                for plan in self._plans:
+                    plan._events.put(message)
             self._on_event(self._for_code(message, about))
         if isinstance(message, Question) and not any(about in plan._started for plan in self._plans):
             with suppress(KeyError, ToolError):  # the task has ended, or has been answered
@@ -102,31 +108,40 @@ class CodeAgent:
 
     def _begin(self, function: Callable[[Any], Awaitable[object]], message: AnyMessage) -> None:
         if self._task is None and not self._plans:
-            self._party.budget.restart_clock(self._context.now())
+            self._party.budget.renew(self._context.now())  # an event is new work, as a message is
         self._plans.append(plan := PlanContext[Any](self._tasks, message, self._asker, self))
         self._party.start(self._run, function, plan)
 
     async def _run(self, function: Callable[[Any], Awaitable[object]], plan: PlanContext) -> None:
         is_request = isinstance(plan.message, Delegate) or (isinstance(plan.message, Notice) and plan.message.from_user)
-        report, went_well = Report(status="cancelled"), False
-        try:
-            with anyio.move_on_after(self._party.budget.ends - self._context.now()) as scope:
-                report, went_well = as_report(await function(plan)), True
-            if scope.cancelled_caught:
-                now, name = self._context.now(), self._party.name
-                self._context.record(Fault(time=now, agent=name, kind="limit", detail="reached its limit of time"))
-                report = self.best_so_far("Stopped at the limit of time.", timed_out=True)
-        except ToolError as error:  # tools fail by design, so this is no crash
-            report = Report(status="failed", summary=str(error))
-        except Exception as error:
-            report = self._context.fail(self._party.name, _first_cause(error))
-        plan._close(cancels=not went_well)
+        report = await self._outcome_of(function, plan)
+        plan._close(cancels=report.status != "done")
         self._left_running |= {id: self._tasks.open[id].role for id in plan._started if id in self._tasks.open}
         try:
             await self._reply(report, is_request=is_request)
+        except Exception as error:  # a hook's
+            await self._reply(self._context.fail(self._party.name, error), is_request=is_request)
         finally:
             self._plans.remove(plan)
             self._mailbox.wake()
+
+    async def _outcome_of(self, function: Callable[[Any], Awaitable[object]], plan: PlanContext) -> Report:
+        name = self._party.name
+        try:
+            with anyio.move_on_after(self._party.budget.ends - self._context.now()):
+                answer = function(plan)
+                return as_report(await answer if inspect.isawaitable(answer) else answer)
+        except anyio.get_cancelled_exc_class():
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            return self._context.fail(name, OnbeatError("The plan awaited something that was cancelled."))
+        except Exception as error:
+            if isinstance(cause := _first_cause(error), ToolError):  # tools fail by design, so this is no crash
+                return Report(status="failed", summary=str(cause))
+            return self._context.fail(name, cause)
+        self._context.record(
+            Fault(time=self._context.now(), agent=name, kind="limit", detail="reached its limit of time")
+        )
+        return self.best_so_far("Stopped at the limit of time.", timed_out=True)
 
     async def _reply(self, report: Report, *, is_request: bool) -> None:
         user = self._services.user

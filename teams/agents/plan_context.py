@@ -31,14 +31,15 @@ Duration: TypeAlias = float | str
 Who: TypeAlias = str | Executor | ExternalExecutor | Team
 OnQuestion: TypeAlias = Callable[[str], str | Awaitable[str]]
 
+MAX_UNREAD = 1000
 NO_ANSWER = "Nobody can answer that. Go on if the task is clear enough without it, or else report failed and say why."
 
 
 class Inbound(Generic[T]):
-    """A queue with no limit and nothing to close."""
+    """A queue with nothing to close. It keeps the latest messages, since a plan need not read them."""
 
     def __init__(self) -> None:
-        self._items, self._arrived = deque[T](), anyio.Event()
+        self._items, self._arrived = deque[T](maxlen=MAX_UNREAD), anyio.Event()
 
     def put(self, item: T) -> None:
         self._items.append(item)

@@ -1,4 +1,7 @@
 import asyncio
+import random
+from collections import Counter
+from contextlib import suppress
 
 import anyio
 import pytest
@@ -8,7 +11,7 @@ from pydantic import BaseModel
 from onbeat.environment import ScenarioBuilder, simulate
 from onbeat.evaluation import evaluate
 from onbeat.models import ScriptedModel
-from onbeat.protocols import Progress, Question
+from onbeat.protocols import Progress, Question, ToolError
 from onbeat.serving import Conversation
 from onbeat.teams import CodePlanner, Executor, Limits, Planner, PreparedCall, Schedule, Team, Watch
 
@@ -177,6 +180,18 @@ async def gives_a_wrong_task(ctx):
     await ctx.delegate("Shop", Bought(price=1))
 
 
+async def awaits_a_cancelled_future(ctx):
+    ctx.start("Mail", "Write.")
+    (future := asyncio.Future()).cancel()
+    await future
+
+
+async def fails_in_a_group(ctx):
+    async with anyio.create_task_group() as group:
+        group.start_soon(ctx.delegate, "Mail", "Write.")
+        group.start_soon(ctx.call, "Shop__list")
+
+
 async def hangs(ctx):
     ctx.start("Mail", "Write.")
     await ctx.receive()
@@ -184,7 +199,13 @@ async def hangs(ctx):
 
 @pytest.mark.parametrize(
     ("plan", "said"),
-    [(crashes, "There are: Shop, Mail"), (gives_a_wrong_task, "takes a Purchase"), (hangs, "limit of time")],
+    [
+        (crashes, "There are: Shop, Mail"),
+        (gives_a_wrong_task, "takes a Purchase"),
+        (hangs, "limit of time"),
+        (awaits_a_cancelled_future, "was cancelled"),
+        (fails_in_a_group, "no tool"),
+    ],
 )
 def test_a_plan_that_goes_wrong_stops_its_tasks_and_the_next_message_is_heard(plan, said):
     office = Office()
@@ -221,3 +242,70 @@ def test_it_is_scored_and_gives_typed_answers_live():
             return (await chat.ask("Price?", result=Bought)).result, (await chat.ask("Hush.")).text
 
     assert simulate(talk) == (Bought(price=6), "")
+
+
+def test_each_message_has_its_own_deps_in_a_conversation():
+    async def plan(ctx):
+        return f"{ctx.deps} {(await ctx.delegate('Echo', 'Go.')).summary}"
+
+    async def talk():
+        echo = Executor(
+            "Echo", ScriptedModel(lambda request: request.messages[0].content), apps=(), prompt=lambda _, ctx: ctx.deps
+        )
+        async with Conversation(Team(CodePlanner(plan), [echo], deps=lambda: "team"), deps="chat") as chat:
+            return [(await chat.ask("Hi.", deps=deps)).text for deps in ("mine", None)]
+
+    assert simulate(talk) == ["mine mine", "chat chat"]
+
+
+def test_an_order_from_above_wakes_a_plan():
+    async def plan(ctx):
+        return (await ctx.receive()).matches[0].notice["text"]
+
+    watch = call("watch", id="w", app="Mail", wake="Desk", brief="Tell me.", times=1)
+    office, desk = Office(), Team(CodePlanner(plan), name="Desk")
+    office.at(9, office.notify, "news").play(Team(Planner(ScriptedModel([[watch, WAIT], "Done."])), [desk]))
+    assert [report.summary for report in office.messages("report")] == ["news"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_whatever_plans_do_each_task_gets_one_report_and_nothing_crashes(seed):
+    dice = random.Random(seed)
+
+    async def act(ctx):
+        executor = dice.choice(ctx.executors)
+        match dice.randrange(7):
+            case 0:
+                await ctx.delegate(executor, "Go.", within=dice.choice([None, 2]))
+            case 1:
+                job = ctx.start(executor, "Go.")
+                await anyio.sleep(dice.randrange(6))
+                dice.choice([job.cancel, lambda: job.amend("More."), lambda: None])()
+            case 2:
+                with suppress(ToolError):
+                    await ctx.orders.add(Watch(app="Mail", wake=dice.choice(["", executor]), brief="Act.", times=1))
+            case 3:
+                await ctx.receive(within=9)
+            case 4:
+                with anyio.move_on_after(20):
+                    await ctx.ask("Well?")
+            case 5:
+                await ctx.say("So.")
+            case 6:
+                raise ToolError("No.")
+
+    async def plan(ctx):
+        await asyncio.gather(*(act(ctx) for _ in range(dice.randrange(1, 4))), return_exceptions=dice.random() < 0.5)
+        return "Done."
+
+    steps = [call("ask", text="Who?"), send("a"), "Done.", call("report", summary="Half.", status="progress")]
+    post = Executor("Mail", ScriptedModel(lambda _: dice.choice(steps), latency=3), limits=Limits(steps=5))
+    office, desk = Office(), Team(CodePlanner(plan), [post], name="Desk")
+    for happen, *args in (
+        [(office.user_says, "More.")] * 4 + [(office.notify, "news")] * 3 + [(lambda: office.run.cancel(),)]
+    ):
+        office.at(dice.randrange(1, 60), happen, *args)
+    office.play(Team(CodePlanner(plan), [post, desk]), until=200)
+    sent = [event.envelope for event in office.of("sent") if event.envelope.recipient != "user"]
+    given = Counter(each.id for each in sent if each.message.type == "delegate")
+    assert given == Counter(each.parent for each in sent if each.message.type == "report")
