@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("trace", metavar="TRACE", help="a file under a results folder's traces/")
+    parser.add_argument("trace", metavar="TRACE", help="a file under a results folder's traces/, or a live trace")
     parser.add_argument(
         "--team",
         metavar="PRESET|FILE.toml|FILE.py:NAME",
@@ -35,7 +35,10 @@ def team_from(args: argparse.Namespace) -> Player | None:
 def run(args: argparse.Namespace) -> int:
     from ..evaluation.analysis.replaying import replay
     from ..evaluation.results.metrics import calls_of
+    from ..protocols.trace import Trace
 
+    if "conversation" in Trace.load(args.trace).header.settings:
+        return _replay_conversation(args)
     replayed = replay(args.trace, team_from(args), args.scenario)
     if replayed.divergence:
         print(plain(f"The replay diverges from the trace.\n  {replayed.divergence}"))
@@ -45,3 +48,19 @@ def run(args: argparse.Namespace) -> int:
     if trace.verdict:
         print(plain(f"Recorded verdict: {trace.verdict.outcome}. {trace.verdict.reason}".strip()))
     return 0
+
+
+def _replay_conversation(args: argparse.Namespace) -> int:
+    from ..protocols.errors import InputError
+    from ..serving import replay_conversation
+    from ..teams import Team
+
+    if not isinstance(team := team_from(args), Team):
+        raise InputError(
+            f"{args.trace}: this is a live trace. Give the team to play it as --team FILE.toml|FILE.py:NAME."
+        )
+    replayed = replay_conversation(args.trace, team)
+    print(
+        plain("\n".join(replayed.differences) or f"The team makes the same writes, in {len(replayed.replies)} replies.")
+    )
+    return int(bool(replayed.differences))

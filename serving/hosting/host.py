@@ -21,6 +21,7 @@ from ...protocols.errors import InputError, OnbeatError, require
 from ..conversations.event_log import check_count
 from ..conversations.home_loop import HomeLoop
 from ..conversations.inputs import check_id
+from ..stores.signals import WRONG_LOOP
 from ..stores.sqlite import SqliteStore
 from ..stores.store import Store
 from .attendant import Attendants, Factory
@@ -101,10 +102,7 @@ class Host:
         if self._attendants is None:
             raise OnbeatError("This Host is not open. Use it inside `async with Host(...) as host:`.")
         if not self._home.is_here:
-            raise OnbeatError(
-                "Use a Host on the event loop that opened it. From another thread, hand a coroutine to that loop "
-                "with asyncio.run_coroutine_threadsafe."
-            )
+            raise OnbeatError(WRONG_LOOP)
         return self._attendants.store
 
     def conversation(self, id: str) -> HostedConversation:

@@ -113,6 +113,7 @@ class StoredJournal:
         self, changes: Changes, waiting: list[Callable[[BaseException | None], None]], failure: BaseException | None
     ) -> None:
         if failure:
+            log.warning("a commit failed", conversation=self.claim.conversation, error=str(failure))
             later = self._changes
             self._changes = Changes(
                 changes.entries | later.entries, changes.events + later.events, changes.outcomes | later.outcomes

@@ -6,8 +6,14 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from typing import Literal, TypeAlias
 
+from ...protocols.errors import OnbeatError
+
 Topic: TypeAlias = Literal["input", "output"]
 EVERY_CONVERSATION = ""
+WRONG_LOOP = (
+    "Use a Host on the event loop that opened it. From another thread, hand a coroutine to that loop "
+    "with asyncio.run_coroutine_threadsafe."
+)
 
 
 class Flag:
@@ -36,7 +42,9 @@ class Signals:
 
     @contextmanager
     def listening(self, topic: Topic, conversation: str, listener: Callable[[], None]) -> Generator[None]:
-        self._loop = asyncio.get_running_loop()
+        self._loop = self._loop or asyncio.get_running_loop()
+        if self._loop is not asyncio.get_running_loop():
+            raise OnbeatError(WRONG_LOOP)
         listeners = self._listeners.setdefault((topic, conversation), [])
         listeners.append(listener)
         try:

@@ -6,6 +6,7 @@ import anyio
 import pytest
 from live_support import Mail, call, delegate
 
+from onbeat.cli import main as onbeat
 from onbeat.environment import read, simulate, write
 from onbeat.models import ScriptedModel
 from onbeat.protocols import Attachment, Context, InputError, ModelReply, Usage
@@ -205,3 +206,13 @@ def test_a_replay_tells_how_the_team_differs(recorded, tmp_path):
     (tmp_path / "old.jsonl").write_text('{"format": "onbeat-trace", "start_time": 0}\n')
     with pytest.raises(InputError, match="no live tools' results"):
         replay_conversation(tmp_path / "old.jsonl", alone([]))
+
+
+def test_the_replay_command_takes_a_live_trace(recorded, tmp_path, capsys):
+    (tmp_path / "idle.py").write_text(
+        "from onbeat.models import ScriptedModel\nfrom onbeat.teams import preset\n"
+        "team = preset('single', ScriptedModel(lambda request: 'No.'))"
+    )
+    assert onbeat(["replay", str(recorded)]) == 2 and "--team" in capsys.readouterr().err
+    assert onbeat(["replay", str(recorded), "--team", f"{tmp_path / 'idle.py'}:team"]) == 1
+    assert "A write is left out: Diary__add" in capsys.readouterr().out

@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import json
 import shutil
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import anyio
 import pytest
-from live_support import Mail, call, prompt_text
+from live_support import Mail, call, desk, prompt_text
 from pydantic import BaseModel
 
 from onbeat.environment import simulate
@@ -311,6 +312,47 @@ def test_shared_apps_are_one_for_all(service):
 
     service.run(lambda request: call("wait"), body, shared={"Board": board})
     assert board.sent == [("ada", ""), ("bo", "")]
+
+
+def children():
+    tasks = Path("/proc/self/task").glob("*/children")
+    return sum(len(task.read_text().split()) for task in tasks)
+
+
+@pytest.mark.slow
+@pytest.mark.anyio
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="counts processes through /proc")
+async def test_a_sleeper_has_no_process_and_a_shared_mcp_server_has_one_for_all(tmp_path):
+    team, before = Team(Planner(ScriptedModel(lambda request: call("wait")), apps="*")), children()
+
+    def conversation(id):
+        return Conversation(team, {"Own": desk(tmp_path)}, policy=Policy(allow="*"))
+
+    with anyio.fail_after(120):
+        async with Host(
+            conversation, tmp_path / "store.sqlite", shared={"Desk": desk(tmp_path)}, idle_timeout=0
+        ) as host:
+            for id in ("ada", "bo"):
+                calls = [PreparedCall(tool=f"{app}__add_note", args={"text": id}) for app in ("Own", "Desk")]
+                await host.conversation(id).orders.add(Schedule(calls=calls))
+            while host.awake:
+                await anyio.sleep(0.1)
+            assert children() == before + 1
+    assert sorted((tmp_path / "notes").read_text().split()) == ["ada", "ada", "bo", "bo"] and children() == before
+
+
+def test_odd_text_in_a_write_is_stored_and_read_back(service):
+    odd = "\0\ud800'%s?"
+
+    async def body(host):
+        chat = host.conversation("ada")
+        await chat.ask(odd)
+        with pytest.raises(OnbeatError, match="event loop that opened"):
+            await asyncio.to_thread(asyncio.run, chat.stop())
+        return await chat.history()
+
+    _, reply = service.run([call("Mail__send", to=odd), "Sent."], body)
+    assert reply.receipts[0].args["to"] == service.mail["ada"].sent[0][0]
 
 
 def test_a_released_journal_is_imported_and_goes_on(service, tmp_path):

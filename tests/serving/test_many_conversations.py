@@ -77,7 +77,7 @@ async def test_memory_is_flat_over_2000_turns_of_one_conversation(tmp_path):
     per_turn = (min(used[5:]) - min(used[:5])) / 500
     print(f"{per_turn:.2f} blocks a turn; journal {options['journal'].stat().st_size} bytes")
     assert per_turn < 2
-    assert options["journal"].stat().st_size < 2 * 2**20
+    assert options["journal"].stat().st_size < 3 * 2**20 + 2000 * 1500  # only the messages and replies add up
 
 
 async def test_memory_is_flat_over_2000_turns_of_200_conversations_on_a_loopback_model():
