@@ -4,6 +4,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ...environment.formats.sources import Source
 from ...models.latency import parse_latency, with_latency
@@ -23,7 +24,7 @@ from ..rehearsal import check_rehearsal_name, is_rehearsal
 from ..results.metrics import calls_of
 from ..sweeps.preflight import check_keys
 from ..sweeps.settings import RunSettings
-from .replaying import SAME_MOMENT, Recording
+from .replaying import SAME_MOMENT, Recording, on_own_thread
 
 
 def fork(
@@ -54,14 +55,9 @@ def fork(
     branch = _Branch(recording, point, other, prompt, latency)
     changes = {"at": at, "model": other and other.name, "prompt": prompt, "latency": latency}
     episode = replace(recording.episode, settings={**recording.episode.settings, "fork": changes})
-    trace = play_episode(
-        episode,
-        reference_for(episode.scenario, episode.conditions),
-        make_judge(judge, user_cache()),
-        timeout=RunSettings().timeout,
-        stop=branch.divergence,
-        intercept=branch.intercept,
-    )
+    reference, reader = reference_for(episode.scenario, episode.conditions), make_judge(judge, user_cache())
+    play = partial(play_episode, episode, reference, reader, timeout=RunSettings().timeout, intercept=branch.intercept)
+    trace = on_own_thread(lambda stop: play(stop=stop), branch.divergence)
     if divergence := branch.divergence():
         raise InputError(f"{path}: the replay goes another way before {at}: {divergence}. Give the recorded team.")
     stand_in = recording.trace.header.stand_in or (other is not None and is_stand_in(other))

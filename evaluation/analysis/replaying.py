@@ -1,11 +1,13 @@
 """Plays a recorded episode again from its own model replies, and says where it now goes another way."""
 
 import os
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -32,6 +34,7 @@ from ..sweeps.plan import find_scenarios
 
 SAME_MOMENT = 1.0  # under measured latency, the recorded clock also ran while onbeat itself worked
 _TIMEOUT = 600.0
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,16 @@ class Recording:
         return cls(trace, Episode(played, player, conditions, header.seed, header.team, header.run, settings), models)
 
 
+def on_own_thread(play: Callable[[Callable[[], str | None]], _T], stop: Callable[[], str | None]) -> _T:
+    """`play(stop)`, away from any loop that the caller runs, as a notebook does. Ctrl-C stops it too."""
+    is_over = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(play, lambda: "it was interrupted" if is_over.is_set() else stop()).result()
+        finally:
+            is_over.set()
+
+
 def replay(path: str | os.PathLike[str], team: Player | None = None, scenario: Source | None = None) -> Replayed:
     """Play a trace file's episode with no model or judge. By default, with the team and scenario that it records."""
     recording = Recording.load(path, team, scenario)
@@ -87,7 +100,7 @@ def replay(path: str | os.PathLike[str], team: Player | None = None, scenario: S
 
     models = Replay(recorded)
     stage = Stage(recording.episode, gate, resolve=models.resolve)
-    events = stage.perform(_TIMEOUT, lambda: models.divergence and "it diverged")
+    events = on_own_thread(lambda stop: stage.perform(_TIMEOUT, stop), lambda: models.divergence and "it diverged")
     divergence = str(models.divergence) if models.divergence else _first_difference(recorded, events)
     if divergence is None and isinstance(recording.episode.player, Team):
         try:

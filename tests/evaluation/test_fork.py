@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from run_support import ADA, ADD, errand, onbeat, punctual
 
@@ -80,6 +82,13 @@ def test_bad_input_is_named_and_nothing_is_written(late, tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     ran = onbeat("fork", late, *flags)
     assert ran.status == 2 and problem in ran.err and not list(tmp_path.iterdir())
+
+
+def test_a_fork_and_a_replay_work_where_a_loop_is_running(late):
+    async def notebook():
+        return fork(late, "c2", latency=1).verdict.outcome, replay(late).divergence
+
+    assert asyncio.run(notebook()) == ("pass", None)
 
 
 def test_a_function_has_no_call_to_fork_at(tmp_path):
