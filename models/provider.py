@@ -19,6 +19,7 @@ from .catalog import address_for, key_for, load_litellm, look_up, missing_key
 from .latency import is_modelled, with_latency
 from .limits import provider_slot
 from .metering import current_meter, metered_by
+from .pace import remember_latency
 from .spec import ModelSpec, as_spec
 from .stopwatch import Stopwatch, follow
 from .wire.attachments import PDF, media_type_of
@@ -139,6 +140,7 @@ class RealModel:
         media = media_for(target) & attached if attached else frozenset[str]()
         route = (self.name, self.spec.api_base)
         form = _Form(replace(request, messages=tuple(request.messages)), media, route in _chat_only)
+        began = current_clock().now()
         while True:
             call = _Call(self.spec, target, form)
             try:
@@ -151,6 +153,8 @@ class RealModel:
             else:
                 if form.chat_only:
                     _chat_only.add(route)
+                if not is_modelled.get():
+                    remember_latency(self.spec, current_clock().now() - began)
                 return reply
 
 

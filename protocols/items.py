@@ -136,6 +136,8 @@ class Staff(Record):
     """The apps that each executor reaches."""
     closed: tuple[str, ...] = ()
     """The apps among them that are behind an agent."""
+    shared: tuple[str, ...] = ()
+    """The apps that every executor can read."""
 
 
 AnyMessage: TypeAlias = Annotated[

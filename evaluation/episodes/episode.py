@@ -4,7 +4,7 @@ import itertools
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -17,6 +17,7 @@ from ...environment.simulation.conditions import Conditions
 from ...environment.simulation.world import Simulation
 from ...models import connect, with_latency
 from ...models.metering import Meter, metered_by
+from ...models.pace import pace_key, usual_seconds
 from ...models.spec import ModelSpec, Resolver
 from ...protocols.base import JsonObject
 from ...protocols.errors import ModelError, ToolError, describe_crash
@@ -32,8 +33,10 @@ from ...verifier.offline import with_faults
 from ...verifier.reference import Reference, build_reference
 from ...verifier.verifier import Verifier
 from ..rehearsal import Rehearsal, is_rehearsal
-from .entrants import Player, describe, enter, uses_stand_in
+from .entrants import Player, describe, enter, models_of, uses_stand_in
 from .oracle import OracleTeam
+
+USUAL_SECONDS = "usual_seconds"
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ def play_episode(
     intercept: Callable[[Resolver], Resolver] | None = None,
 ) -> Trace:
     """`stop` gives a reason once the episode should end early. Only a scenario that can't start raises."""
+    if "gates" not in episode.settings:  # or it was recorded, and starts from what was known then
+        episode = replace(episode, settings={**episode.settings, USUAL_SECONDS: _usual_seconds(episode.player)})
     verifier = Verifier(reference, judge=judge)
     began = time.monotonic()
     gate_answers: list[dict[str, str] | None] = []
@@ -118,6 +123,11 @@ def play_episode(
         reference=verifier.stored(actions, failed_checks),
     )
     return Trace(header, events, verdict)
+
+
+def _usual_seconds(player: Player) -> dict[str, float]:
+    specs = [model for model in models_of(player) if isinstance(model, ModelSpec)]
+    return {pace_key(spec): seconds for spec in specs if (seconds := usual_seconds(spec, simulated=True)) is not None}
 
 
 def _verdict_within(
@@ -192,7 +202,8 @@ class Stage:
     async def _play(self, world: World) -> None:
         player = self._episode.player
         if isinstance(player, Team):
-            await player.run(world, resolve=self._resolve, seed=self._episode.seed)
+            usual = self._episode.settings.get(USUAL_SECONDS, {})
+            await player.start(world, resolve=self._resolve, seed=self._episode.seed, usual_seconds=usual).serve()
         elif isinstance(player, str):
             assert self._oracle
             await self._oracle.run(world, self.simulation.offered_name)

@@ -16,6 +16,7 @@ from ..spec.routing import StepKind
 from ..tools.base import Turn
 from ..tools.fillers import without_fillers
 from ..tools.toolset import Toolset
+from ..writes.gate import HeldError
 from .history import History
 from .overtaking import REPEAT, review
 from .remarks import announces_work, speaks_of_waiting
@@ -32,6 +33,8 @@ class Acting:
         self.acted: list[ToolCall] = []
         self.last_read: JsonObject | None = None
         self.failed = self._was_overtaken = self._has_news = False
+        self.has_findings = self.was_held = False
+        """A call brought something to think about; a call that was in order was held back, to be confirmed."""
 
     def prepare(self, kind: StepKind, errors: int, acted_since: list[ToolCall]) -> bool:
         """Work out which calls to make. True if some are held, because of what the agent has done meanwhile."""
@@ -109,6 +112,7 @@ class Acting:
 
     async def _answer(self, index: int, call: ToolCall, held: str | None) -> JsonObject:
         if held:
+            self.was_held |= held != REPEAT
             self._was_overtaken |= held != REPEAT or self._turn.is_plain_text
             return {"error": str(self._gate.hold(self._agent.name, call.name, call.args, "overtaken", held))}
         acts = self._toolset.acts(call.name)
@@ -122,7 +126,7 @@ class Acting:
                 acts = self._toolset.acts(call.name)
             result = await self._run(call)
         except ToolError as error:
-            self.failed = True
+            self.failed, self.was_held = True, self.was_held or isinstance(error, HeldError)
             return {"error": str(error)}
         if acts:
             self.acted.append(call)
@@ -144,11 +148,12 @@ class Acting:
                 raise ToolError(f"Wrong arguments for {name}: {explain(error)}", "invalid") from None
             if own.blocks:
                 self._turn.tasks.start()
-                self._has_news = True
+                self._has_news = self.has_findings = True
             return await own.handle(self._turn, arguments)
         self._turn.tasks.start()
         self._has_news = True
         if not self._context.tools[name].writes:
+            self.has_findings = True
             self.last_read = {"result": await agent.writer.reads.read(name, call.args)}
             return self.last_read
         receipt = await self._gate.write(agent.writer, name, call.args, due=self._turn.due)

@@ -11,7 +11,7 @@ from ...models.prompt_deltas import LastPrompts
 from ...protocols.base import JsonObject
 from ...protocols.errors import ModelError, Refused
 from ...protocols.events import Fault
-from ...protocols.items import Item, Note, Status, WaitOver, WriteMade
+from ...protocols.items import Item, Note, OrderNews, Status, WaitOver, WriteMade
 from ...protocols.messages import Notice, Report
 from ...protocols.model import ChatMessage, ToolCall
 from ..context.mailbox import Delivery
@@ -54,6 +54,15 @@ class _PendingStep:
         return self.ask.deadline < self.began + self.ask.patience
 
 
+def _is_routine(delivery: Delivery) -> bool:
+    message = delivery.item and delivery.item.message
+    if isinstance(message, Report):  # one with no write is a look-up, which the plan has been waiting for
+        return message.status == "done" and bool(message.receipts)
+    if isinstance(message, OrderNews):
+        return message.event.startswith("ended: done")
+    return delivery.kind is None or (message is None and delivery.kind in ("follow_up", "check"))
+
+
 class ModelAgent:
     def __init__(self, tasks: Tasks, setup: RoleSetup) -> None:
         party, services = self._party, self._services = tasks.owner, tasks.services
@@ -64,9 +73,10 @@ class ModelAgent:
         self._acted: list[ToolCall] = []
         """Its acting calls since the oldest pending step began."""
         self._errors = 0
+        self._has_unread_results = False
         self._has_new_task = True
         self.wake_at = math.inf
-        self._wakes_on_write = self._is_acting = False
+        self._wakes_on_write = self._is_acting = self._owes_retry = False
         self._last_words = ""
         self._last_read: JsonObject = {}
         this_task = sum(entry.receipt.time >= self._context.task_began for entry in self._gate.entries)
@@ -165,7 +175,9 @@ class ModelAgent:
             self._context.host.on_text if self._role.is_top else None,
             patience,
             has_status=True,
+            is_routine=not self._has_unread_results and all(map(_is_routine, items)),
         )
+        self._has_unread_results = False
         if not self._pending:
             self._acted.clear()
         step_log = StepLog(self._context, self._role.name, kind, self._budget, self._prompts)
@@ -232,6 +244,8 @@ class ModelAgent:
             # An urgent matter stays urgent over the calls that it takes, though not for ever.
             deadline = step.ask.deadline
             is_urgent = step.is_urgent and self._context.now() < deadline + self._role.team.reaction_time
+            if self._owes_retry:  # what was held was ready to go, and may have been on time
+                deadline, is_urgent = min(deadline, self._context.now() + self._role.team.reaction_time), True
             interrupts = step.is_interrupt and not has_newer
             self._mailbox.send(None, follow_up, deadline=deadline if is_urgent else math.inf, interrupts=interrupts)
         return None
@@ -251,6 +265,8 @@ class ModelAgent:
         finally:
             self._is_acting, self._last_read = False, acting.last_read or self._last_read
         self._acted += acting.acted
+        self._has_unread_results |= acting.failed or acting.has_findings
+        self._owes_retry = acting.was_held and not self._errors
         self._errors = self._errors + 1 if acting.failed else 0
         self.wake_at = min(self.wake_at, turn.wake_at)
         self._wakes_on_write |= turn.wakes_on_write

@@ -52,7 +52,7 @@ def as_report(value: object) -> Report:
 class GatedWorld(World):
     def __init__(self, services: Services, agent: Party) -> None:
         self._agent, self._world, self._gate = agent, services.context.world, services.gate
-        self._tools = {tool.name: tool for app in agent.role.apps for tool in app.tools}
+        self._tools = {tool.name: tool for app in agent.role.usable for tool in app.tools}
         self._is_open = True
 
     def close(self) -> None:
@@ -68,7 +68,7 @@ class GatedWorld(World):
 
     @property
     def apps(self) -> Sequence[AppInfo]:
-        return self._agent.role.apps
+        return self._agent.role.usable
 
     def check(self, tool: str, args: JsonObject) -> JsonObject:
         if not self._is_open:

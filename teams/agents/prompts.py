@@ -77,7 +77,8 @@ announce what you will do."""
 
 _EXECUTOR_ORDERS = """\
 If the status lists an order that wakes you, do your look-ups, then wait. On a `trigger`, act at once on the matches \
-that fit the task. The planner sees your writes, so then just wait, unless it must act now: report tells it so, and \
+that fit the task. The planner sees your writes, so end that same reply with wait, unless it must act \
+now: report tells it so, and \
 your task stays open while the order does. If nothing more can be needed, cancel the order and report. A report is \
 held until your own orders have run, so you can schedule and report in one reply."""
 
@@ -119,7 +120,7 @@ async def _text(source: Any, *arguments: str) -> str:
 def _message(role: Role, *parts: str) -> ChatMessage:
     apps = {name: tuple(app.name for app in member.all_apps) for name, member in role.staff.items()}
     closed = tuple(app.name for member in role.staff.values() for app in member.all_apps if app.access != "open")
-    staff = Item(message=Staff(executors=apps, closed=closed))
+    staff = Item(message=Staff(executors=apps, closed=closed, shared=_shared_by_staff(role)))
     return ChatMessage(role="system", content="\n\n".join(filter(None, parts)), items=(staff,))
 
 
@@ -144,7 +145,13 @@ def _stock_prompt(role: Role) -> str:
             ]
     if role.apps:
         parts.append("Your apps:\n" + "\n".join(f"- {app.name}: {_about(app)}" for app in role.apps))
+    if role.shared:
+        parts.append(f"You can also read {', '.join(app.name for app in role.shared)}, to look things up by yourself.")
     return "\n\n".join(filter(None, [*parts, describe_staff(role)]))
+
+
+def _shared_by_staff(role: Role) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(app.name for member in role.staff.values() for app in member.shared))
 
 
 def describe_staff(role: Role) -> str:
@@ -154,7 +161,9 @@ def describe_staff(role: Role) -> str:
     legend = "; in orders, name them App__tool; reads show only their required arguments" if has_orders else ""
     closed = f"{_CLOSED}\n\n" if has_orders and any(app.access == "typed" for app in role.all_apps) else ""
     staff = "\n".join(_introduce(member, has_orders) + _types(member) for member in role.staff.values())
-    return f"{closed}Executors, with their tools (* marks a write{legend}):\n{staff}"
+    shared = ", ".join(_shared_by_staff(role))
+    reads = f"\nEvery executor can read {shared}, so let it look up there what its own task needs." if shared else ""
+    return f"{closed}Executors, with their tools (* marks a write{legend}):\n{staff}{reads}"
 
 
 def _types(role: Role) -> str:

@@ -1,7 +1,7 @@
 """What all the agents of one run share: the world, the host, names and the trace."""
 
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
@@ -21,6 +21,7 @@ from .hooks import AgentMeter, Hooks
 from .rendering import shorten, stamp
 
 NOTICES_KEPT = 500
+REQUESTS_KEPT = 30
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Host:
     missed: MissedPolicy
     grace: float
     deps: object = None
+    usual_seconds: Mapping[str, float] | None = None
 
 
 class RunContext:
@@ -48,7 +50,7 @@ class RunContext:
         self.apps = list(world.apps)
         self.tools = {tool.name: tool for app in self.apps for tool in app.tools}
         self.notices: deque[tuple[str, Notice]] = deque(maxlen=NOTICES_KEPT)
-        self.requests: deque[Notice] = deque(maxlen=5)
+        self.requests = deque(map(Notice.model_validate, self.load("request").values()), REQUESTS_KEPT)
         """The user's latest messages, shortened."""
         self.last_notified: dict[str, float] = {}
         self.closing = False
@@ -65,7 +67,12 @@ class RunContext:
 
     def begin_task(self, request: Notice) -> None:
         self.task_began = request.time
-        self.requests.append(request.model_copy(update={**shorten(dict(request), 4000), "attachments": ()}))
+        if len(self.requests) == REQUESTS_KEPT:
+            self.forget("request", self.requests[0].id)
+        self.requests.append(
+            Notice(id=self.lasting_id("request-"), time=request.time, text=shorten(request.text, 4000))
+        )
+        self.save("request", self.requests[-1].id, self.requests[-1])
         self.save("state", "task_began", request.time)
 
     def new_meter(self, agent: str, role: str, budget: Budget, hooks: Hooks) -> AgentMeter:

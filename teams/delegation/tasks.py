@@ -11,7 +11,8 @@ from ...protocols.base import JsonObject
 from ...protocols.context import current_context, using_context
 from ...protocols.errors import Refused, ToolError
 from ...protocols.messages import Amend, Answer, Cancel, Delegate, Report
-from ..context.assignment import Assignment
+from ...protocols.world import SEND_TO_USER
+from ..context.assignment import WATCH_ENDED, Assignment
 from ..context.budget import Budget
 from ..context.mailbox import Mailbox
 from ..context.rendering import present, shorten
@@ -32,6 +33,7 @@ class Plan:
     ids: Sequence[str]
     urgent_until: float = -math.inf
     """A report that comes before this moment is urgent."""
+    is_quiet: bool = False
     reported: set[str] = field(default_factory=set[str])
 
 
@@ -67,13 +69,16 @@ class Tasks:
         if isinstance((task.role if task else role or self.owner.role).member, ExternalExecutor):
             raise ToolError(f"{order.wake} can't be woken. Wake yourself, and delegate to it then.", "invalid")
         if task:
+            task.mark_watching()
             return task.executor
         if role is None or not order.brief or order.id in self.open:
             choices = ", ".join([*self.open, *staff])
             raise ToolError(
                 f'wake must be "me", an open task, or an executor with a brief and a new id: {choices}.', "invalid"
             )
-        return self.add(role, order.id, role.typed(Delegate(goal=order.brief)), Plan([order.id])).executor
+        task = self.add(role, order.id, role.typed(Delegate(goal=order.brief)), Plan([order.id]))
+        task.mark_watching()
+        return task.executor
 
 
 class Delegation:
@@ -93,12 +98,27 @@ class Delegation:
         self._inputs: Sequence[Delegation] = ()
         self.report: Report | None = None
         self.closed, self._scope = anyio.Event(), anyio.CancelScope()
-        self.is_cancelled = False
+        self.is_cancelled = self._has_watched = False
 
     @property
     def watches(self) -> list[StandingOrder]:
         """The owner's orders that wake this executor. The task stays open while there is one."""
         return [order for order in self._book.known_to(self.executor) if order.owner is not self.executor]
+
+    @property
+    def holds_the_answer(self) -> bool:
+        """An answer to the user should wait for its report. What a watch's executor does is told by its writes."""
+        return not (self.watches or self._has_watched or self.task.question or self.is_cancelled)
+
+    def mark_watching(self) -> None:
+        self._has_watched = True
+
+    @property
+    def _is_timed(self) -> bool:
+        """It has just made a write on a trigger or by an order, so what follows from it may be due at once."""
+        last = next(reversed(tuple(self.task.receipts)), None)
+        is_fresh = last is not None and self._context.now() - last.time < self.role.team.reaction_time
+        return is_fresh and bool(self._has_watched or (last and last.order))
 
     @property
     def is_working(self) -> bool:
@@ -132,6 +152,10 @@ class Delegation:
     async def _work(self) -> Report:
         for earlier in self._inputs:
             await earlier.closed.wait()
+        now, reaction_time = self._context.now(), self.role.team.reaction_time
+        if self._inputs and (self._plan.urgent_until > -math.inf or any(each._is_timed for each in self._inputs)):
+            self._plan.urgent_until = max(self._plan.urgent_until, now + 2 * reaction_time)
+        is_urgent = now < self._plan.urgent_until and (bool(self._inputs) or self._plan.urgent_until < math.inf)
         typed = {earlier.id for earlier in self._inputs if earlier.task.request.result_schema}
         reports, self._inputs = {earlier.id: earlier.report for earlier in self._inputs if earlier.report}, ()
         if failed := [id for id, report in reports.items() if report.status != "done"]:
@@ -151,8 +175,7 @@ class Delegation:
                 return Report(status="failed", summary=f"Not started. Refused: {refusal}")
             self._set_cut_off()
         self.task.announce()
-        now = self._context.now()
-        deadline = now + self.role.team.reaction_time if now < self._plan.urgent_until < math.inf else math.inf
+        deadline = now + reaction_time if is_urgent else math.inf
         self.executor.mailbox.send(self.task.request, "task", deadline=deadline)
         return await self._reader.work()
 
@@ -193,11 +216,22 @@ class Delegation:
             book.release(followers, now if went_well else None)
         # With an order set to follow the tasks, the owner has already decided what comes next.
         wakes = (not went_well or (is_last and not followers)) and not (self.is_cancelled and len(plan.ids) == 1)
-        wakes |= is_for_code  # which costs no call
-        owner.mailbox.promote(sent, "report" if wakes else None, now if wakes and now < plan.urgent_until else None)
+        wakes = is_for_code or (wakes and not (went_well and self._leaves_nothing_to_decide(report)))
+        is_urgent = wakes and (now < plan.urgent_until or self._is_timed)
+        owner.mailbox.promote(sent, "report" if wakes else None, now if is_urgent else None)
         if wakes and owner.task:
             owner.task.withdraw()
         return report
+
+    def _leaves_nothing_to_decide(self, report: Report) -> bool:
+        services, owner = self._tasks.services, self._owner
+        if self._plan.is_quiet and (self._tasks.open or any(order.target for order in self._book.known_to(owner))):
+            return True
+        if not (owner.role.is_top and self._has_watched and report.receipts) or services.user.owes_answer:
+            return False
+        # The user has had an answer since its last write, and its report only says the same.
+        said = (each for each in reversed(services.gate.receipts()) if each.tool == SEND_TO_USER)
+        return any(each.time >= report.receipts[-1].time for each in said) and report.summary.startswith(WATCH_ENDED)
 
     @property
     def _from_owner(self) -> tuple[str, str]:

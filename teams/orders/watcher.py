@@ -16,6 +16,7 @@ from .party import Party
 
 FETCH_TRIES = 4
 FAILED_POLLS = 5
+_BOOKKEEPING = ("last_updated", "updated_at", "updated", "is_read")
 
 
 class Watcher:
@@ -24,8 +25,10 @@ class Watcher:
         self._heard: list[Match] = []
         self._baseline: Snapshot | None = None
         self._latest: tuple[Json, float] | None = None
-        self._began = self._polled = -math.inf
+        self._began = self._polled = self._looked_before = -math.inf
         self._failures = 0
+        self._is_ahead = False
+        """The last fetch found more records than there were notifications, so the next may be about one of them."""
 
     def hear(self, id: str, notice: Notice) -> bool:
         if not self._spec.app or not notice_matches(
@@ -71,10 +74,24 @@ class Watcher:
             return matches
         try:
             changes = self._advance(result := await self._fetch(), paged=True)
-            found = {"result": result} if changes is None else {"changes": changes}
         except ToolError as error:
-            found = {"fetch_failed": str(error)}
+            found: JsonObject = {"fetch_failed": str(error)}
+        else:
+            found = self._since_the_start(result) if changes is None else {"changes": changes}
+            was_shown, self._is_ahead = self._is_ahead, len(found.get("changes", ())) > len(matches)
+            # A plain listing that shows nothing new may just be the wrong read, so then the notification still counts.
+            is_query = self._context.tools[self._spec.fetch.tool].parameters.get("required")
+            if found.get("changes") == [] and (is_query or (was_shown and self._spec.count == 1)):
+                return []
         return [matches[0].model_copy(update={"found": found}), *matches[1:]]
+
+    def _since_the_start(self, result: Json) -> JsonObject:
+        """With no baseline to compare with, only a record's own time can tell that it is new."""
+        everything = Snapshot(result).changes_since(Snapshot([]))
+        if any(_time_of(change) is not None for change in everything):
+            dated = [change for change in everything if _time_of(change) is not None and self._is_news(change)]
+            return {"changes": [change.shown() for change in dated]}
+        return {"result": result, "note": "This is the whole read, old records too. Only some of it is new."}
 
     async def _poll(self) -> list[Match]:
         try:
@@ -97,17 +114,37 @@ class Watcher:
 
     def _is_news(self, change: Change) -> bool:
         """Not a page's own figures, an old item that has moved onto the page, or a message that the team sent."""
-        record = change.entry.value
-        time = cast(JsonObject, record).get("timestamp") if isinstance(record, dict) else None
-        if change.kind != "added" or not isinstance(time, int | float):
-            return not change.entry.path.endswith("/metadata")
+        record, time = change.entry.value, _time_of(change)
+        if change.kind != "added" or time is None:
+            return not change.entry.path.endswith("/metadata") and not self._is_our_doing(change)
         ours = [receipt.args for receipt in self._gate.receipts() if abs(receipt.time - time) < 1]
         texts = {value for value in cast(JsonObject, record).values() if isinstance(value, str) and value}
         return time >= self._began - 1 and not (texts - change.entry.ids) & mentioned(ours)
 
+    def _is_our_doing(self, change: Change) -> bool:
+        """A write of the team's since the last look made the record, or named it and set what has changed in it."""
+        assert self._spec.fetch
+        app, entry = self._context.tools[self._spec.fetch.tool].app, change.entry
+        own_ids = entry.ids - {str(id) for id in entry.parents.values()}
+        for made in reversed(self._gate.entries):
+            receipt = made.receipt
+            if receipt.time < self._looked_before:
+                break
+            if made.app != app or not own_ids & mentioned([receipt.args, receipt.result]):
+                continue
+            if change.kind != "changed" or not isinstance(change.was, dict):
+                return True
+            # Someone else may have changed the same record, so every new value must be explained.
+            given = to_json(receipt.args)
+            new = {key: entry.value.get(key) for key in cast(JsonObject, change.was)}
+            if all(key in _BOOKKEEPING or to_json(value) in given for key, value in new.items()):
+                return True
+        return False
+
     async def _fetch(self) -> Json:
         assert self._spec.fetch
         self._polled = self._context.now()
+        self._looked_before = self._latest[1] if self._latest else self._began
         tries = FETCH_TRIES
         while True:
             try:
@@ -118,3 +155,9 @@ class Watcher:
             else:
                 self._latest = result, self._context.now()
                 return result
+
+
+def _time_of(change: Change) -> float | None:
+    record = change.entry.value
+    time = cast(JsonObject, record).get("timestamp") if isinstance(record, dict) else None
+    return time if isinstance(time, int | float) else None

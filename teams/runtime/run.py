@@ -39,7 +39,7 @@ class TeamRun:
     def __init__(self, team: Team, world: World, host: Host) -> None:
         self.team = team
         self._context = context = RunContext(world, host, team.deps() if host.deps is None and team.deps else host.deps)
-        self._models = ModelPool(context.clock, host.resolve, host.seed)
+        self._models = ModelPool(context.clock, host.resolve, host.seed, host.usual_seconds)
         self._gate = Gate(context, self._models)
         role, team_budget = assign_roles(team, context.apps), Budget(team.limits, context.now(), whole_team=True)
         budget = Budget(team.planner.limits, context.now(), team_budget)
@@ -138,7 +138,7 @@ class TeamRun:
             async with anyio.create_task_group() as group:
                 self._book.open(group)
                 if self._dispatcher.has_monitor:
-                    group.start_soon(self._dispatcher.monitor, self._models)
+                    group.start_soon(self._dispatcher.monitor, self._models, self._tasks)
                 if self._context.restarts:
                     self._recover(group)
                 ready.set()

@@ -156,7 +156,7 @@ def _list_of(kind: Any) -> Any:
 
 
 _TYPES_IN_FILES: JsonObject = {
-    **dict.fromkeys(["apps", "disabled", "enabled"], _list_of(str)),
+    **dict.fromkeys(["apps", "shared_apps", "disabled", "enabled"], _list_of(str)),
     **dict.fromkeys(["reaction_time", "patience", "thinking_budget", "fast_seconds", "deep_seconds"], Seconds),
     **dict.fromkeys(["fast", "deep", "fallback", "monitor"], _read_by(lambda value, _: _settings(ModelSpec, value))),
     **dict.fromkeys(["timing_window", "within"], Seconds),

@@ -22,7 +22,8 @@ def preset(
     if name in ROUTED_PRESETS:
         pair = model if fast_model is None else FastDeep(fast_model, model)
         planner = Planner(pair, apps=() if name == "routed" else EVERY_APP)
-        return Team(planner, Executor.per_app(executor_model or pair), name=name, monitor=fast_model)
+        staff = Executor.per_app(executor_model or pair)
+        return Team(planner, staff, name=name, monitor=fast_model, shared_apps=["Contacts"])
     if name == "planner":
         return Team(Planner(model), executors, name=name, disabled=MECHANISMS)
     if name in ("single", "single-batch"):

@@ -24,6 +24,8 @@ class Role:
     staff: "dict[str, Role]" = field(default_factory=dict[str, "Role"])
     experts: "list[Role]" = field(default_factory=list["Role"])
     """App agents under Gaia2's own Agent2Agent conditions: each is one blocking, free-text tool."""
+    shared: list[AppInfo] = field(default_factory=list[AppInfo])
+    """Others' apps that it may read, with only those tools."""
     is_top: bool = False
     is_expert: bool = False
 
@@ -68,7 +70,13 @@ class Role:
     @property
     def reach(self) -> list[AppInfo]:
         """The apps that its standing orders may call: its own, and those below it that are not behind an agent."""
-        return [app for app in self.all_apps if app.access == "open" or any(app is own for own in self.apps)]
+        own = [app for app in self.all_apps if app.access == "open" or any(app is own for own in self.apps)]
+        return [*own, *self.shared]
+
+    @property
+    def usable(self) -> list[AppInfo]:
+        """The apps whose tools it is offered."""
+        return [*self.apps, *self.shared]
 
     def uses(self, mechanism: Mechanism) -> bool:
         return self.team.uses(mechanism)
@@ -129,7 +137,16 @@ def _assign(team: Team, name: str, apps: list[AppInfo], taken: set[str]) -> Role
     for app in held:
         if app.name not in covered and team.planner.model:  # behind an agent, and the team names none for it
             _hire(lead, app.name, Executor(app.name, team.planner.model), [app])
+    # Under Gaia2's own conditions an app is known only by what its agent says.
+    shared = [_reads_of(app) for app in _pick(team.shared_apps, apps) if app.access != "benchmark"]
+    for role in lead.staff.values():
+        if not role.plans:
+            role.shared += [app for app in shared if app.tools and all(app.name != own.name for own in role.apps)]
     return lead
+
+
+def _reads_of(app: AppInfo) -> AppInfo:
+    return app.model_copy(update={"tools": tuple(tool for tool in app.tools if not tool.writes)})
 
 
 def _hire(lead: Role, name: str, member: Executor | ExternalExecutor, apps: list[AppInfo]) -> None:

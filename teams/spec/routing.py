@@ -36,6 +36,8 @@ class Step:
     """The user's message, or an executor's goal."""
     messages: tuple[ChatMessage, ...] = ()
     """The last few of the agent's history, ending with the input of this step."""
+    routine: bool = False
+    """All that is new is that work went as planned, so the agent will most likely just wait or say that it is done."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +62,7 @@ def default_router(step: Step) -> Route:
         return Route("fast", f"no time for deep: {times}")
     if step.errors >= 2:
         return Route("deep", f"{step.errors} replies in a row went wrong; {times}")
-    if step.kind == "check":
+    if step.kind == "check" or step.routine:
         return Route("fast", "nothing new to plan")
     if not step.plans:
         return Route("fast", "an executor's routine step")

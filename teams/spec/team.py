@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
@@ -233,6 +233,8 @@ class Team:
     task: type[BaseModel] | None = None
     result: type[BaseModel] | None = None
     """As for an `Executor`, where this team is one."""
+    shared_apps: Sequence[str] = ()
+    """Apps that every executor may read, so that it can look a person up without going through the planner."""
     review: Critic | ReviewFunction | None = None
     """Sees each write before it is made, also in the teams under this one that have no review of their own."""
     hooks: Sequence[Hook] = ()
@@ -252,6 +254,7 @@ class Team:
             self,
             executors=tuple(self.executors),
             hooks=checked_hooks(self.hooks),
+            shared_apps=_names(self.shared_apps),
             disabled=tuple(name for name in ON_BY_DEFAULT if name in off),
             enabled=tuple(name for name in MECHANISMS if name in on - off and name not in ON_BY_DEFAULT),
             monitor=None if self.monitor is None else as_model(self.monitor, "the monitor"),
@@ -277,15 +280,17 @@ class Team:
         missed: MissedPolicy = "ask",
         grace: float = 60.0,
         deps: object = None,
+        usual_seconds: Mapping[str, float] | None = None,
     ) -> "TeamRun":
         """Prepare a run that a host can steer. Nothing happens until its `serve()` is awaited.
 
-        After a restart, an order that is overdue by more than `grace` seconds follows `missed`.
+        After a restart, an order that is overdue by more than `grace` seconds follows `missed`. `usual_seconds`
+        replaces what the process knows of each model's latency, so that a replay starts as its recording did.
         """
         from ..context.run_context import Host
         from ..runtime.run import TeamRun
 
-        return TeamRun(self, world, Host(resolve, seed, approve, journal, on_text, missed, grace, deps))
+        return TeamRun(self, world, Host(resolve, seed, approve, journal, on_text, missed, grace, deps, usual_seconds))
 
     def uses(self, mechanism: Mechanism) -> bool:
         return mechanism not in self.disabled if mechanism in ON_BY_DEFAULT else mechanism in self.enabled

@@ -114,6 +114,7 @@ class StepRequest:
     """The most that a step may take when nothing is due."""
     has_status: bool = False
     """The messages end with the time, which a later call must be told has moved on."""
+    is_routine: bool = False
 
     def move_deadline(self, deadline: float) -> None:
         self.deadline = deadline
@@ -190,6 +191,7 @@ class Thinker:
             fast_failing=self.uses("fallback") and fast.health.is_failing,
             deep_failing=self.uses("fallback") and self.main.health.is_failing,
             chance=self.chance.random(),
+            routine=ask.is_routine,
             task=current_context().task,
             messages=tuple(message for message in ask.messages[-RECENT_MESSAGES:] if message.role != "system"),
         )

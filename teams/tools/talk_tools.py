@@ -8,8 +8,10 @@ from pydantic import Field
 from ...protocols.base import Json, JsonObject, Settings
 from ...protocols.durations import Seconds
 from ...protocols.errors import ToolError
-from ...protocols.items import Note
+from ...protocols.items import Note, OrderNews
 from ...protocols.messages import Report
+from ..context.mailbox import Delivery
+from ..writes.gate import HeldError
 from .base import RuntimeTool, Turn
 
 LONGEST_BLIND_WAIT = 600.0
@@ -66,9 +68,17 @@ async def _report(turn: Turn, given: _Report) -> JsonObject:
     if given.status == "progress":
         turn.agent.task.progress(Report(summary=given.summary, result=given.result))
     else:
-        turn.agent.task.hand_in(Report(status=given.status, summary=given.summary, result=given.result))
+        report = Report(status=given.status, summary=given.summary, result=given.result)
+        turn.agent.task.hand_in(report)
+        # Its own order may have run its course while this reply was being carried out.
+        turn.agent.mailbox.quieten([each for each in turn.agent.mailbox.waking if _is_an_orders_end(each)])
         turn.rest()
     return {"reported": True}
+
+
+def _is_an_orders_end(delivery: Delivery) -> bool:
+    news = delivery.item and delivery.item.message
+    return isinstance(news, OrderNews) and news.event.startswith("ended: done")
 
 
 _REPORT = "Hand in the task, or send news of it."
@@ -96,14 +106,14 @@ class _Message(Settings):
 async def _message_user(turn: Turn, message: _Message) -> JsonObject:
     context, user = turn.services.context, turn.services.user
     for task in () if message.question else turn.tasks.open.values():
-        if task.task.task_began < context.task_began or task.watches or task.task.question or task.is_cancelled:
+        if task.task.task_began < context.task_began or not task.holds_the_answer:
             continue
         if turn.is_plain_text:  # most likely a remark about waiting, which would end the turn
             turn.rest()
             turn.agent.mailbox.send(Note(text=f"Your text was not sent, because task {task.id} had not reported."))
             return {}
         if task.is_working and user.warns_once():
-            raise ToolError(
+            raise HeldError(
                 f"Not sent: task {task.id} is still at work. Wait for it, or call again to send this anyway."
             )
     receipt = await user.say(message.text, is_question=message.question, checked=True)

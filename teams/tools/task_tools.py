@@ -41,6 +41,11 @@ class _Task(Settings):
 class _Plan(Settings):
     tasks: tuple[_Task, ...] = Field(min_length=1, max_length=MAX_OPEN_TASKS, description="They run side by side.")
     urgent: bool = Field(default=False, description="You must act at once on the reports. Default: false.")
+    quiet: bool = Field(
+        default=False,
+        description="Their success leaves you nothing to do, so it doesn't wake you while other work is open. "
+        "Default: false.",
+    )
 
 
 async def _delegate(turn: Turn, plan: _Plan) -> JsonObject:
@@ -52,7 +57,7 @@ async def _delegate(turn: Turn, plan: _Plan) -> JsonObject:
     except CycleError as error:
         raise ToolError(f"These tasks wait for each other: {' -> '.join(error.args[1])}.", "invalid") from None
     reaction_ends = turn.began + 2 * turn.agent.role.team.reaction_time if turn.is_reaction else -math.inf
-    together = Plan([task.id for task in tasks], math.inf if plan.urgent else reaction_ends)
+    together = Plan([task.id for task in tasks], math.inf if plan.urgent else reaction_ends, plan.quiet)
     requests = [_request(turn, task, role) for task, role in zip(tasks, roles, strict=True)]
     for task, role, request in zip(tasks, roles, requests, strict=True):
         turn.tasks.add(role, task.id, request, together, repeats=task.repeat)

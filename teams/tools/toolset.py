@@ -16,7 +16,7 @@ class Toolset:
         self.runtime = {tool.name: tool for tool in offered if tool.is_for(role)}
         if staff:
             self.runtime["delegate"] = replace(DELEGATE, description=f"{DELEGATE.description}\n\n{staff}")
-        self._app_tools = {tool.name: tool for app in role.apps for tool in app.tools}
+        self._app_tools = {tool.name: tool for app in role.usable for tool in app.tools}
         self.tools = (*self._app_tools.values(), *(own.tool for own in self.runtime.values()))
 
     def resolve(self, name: str) -> str | None:

@@ -26,6 +26,7 @@ from ..thinking.model_pool import ModelPool
 from ..thinking.thinker import StepRequest
 
 CRITIC = "critic"
+_REQUESTS_SHOWN = 5
 _WRITES_SHOWN = 20
 _PROMPT = """\
 You check a write before an assistant makes it in the user's apps. You get JSON lines: the user's request, the task \
@@ -117,7 +118,7 @@ class Reviewer:
             reads=tuple(shorten(read, 1000, 20) for read in case.reads),
         )
         return [
-            *context.requests,
+            *list(context.requests)[-_REQUESTS_SHOWN:],
             *filter(None, [case.task]),
             *(WriteMade(receipt=receipt) for receipt in case.receipts[-_WRITES_SHOWN:]),
             proposal,

@@ -48,7 +48,7 @@ RELEASED_FINGERPRINTS = {
 
 @pytest.mark.parametrize("name", RELEASED_FINGERPRINTS)
 def test_a_later_mechanism_stays_off_in_a_saved_team_and_leaves_its_fingerprint(name, monkeypatch):
-    saved = preset(name, "openai/a").replace(enabled=()).to_dict()
+    saved = preset(name, "openai/a").replace(enabled=(), shared_apps=()).to_dict()
     monkeypatch.setattr("onbeat.teams.spec.team.MECHANISMS", (*MECHANISMS, "later"))
     team = Team.from_dict(saved)
     assert not team.uses("later") and team.fingerprint() == RELEASED_FINGERPRINTS[name]
