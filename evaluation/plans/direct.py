@@ -61,7 +61,7 @@ class _Player:
         due = [need for time, need in needs if time <= now and not isinstance(need, Alarm)]
         looks = [need.look if isinstance(need, Stream) else need for need in due if isinstance(need, Look | Stream)]
         for look in {look.key: look for look in looks}.values():
-            self._seen.add_sight(look, Sight(now, await self._call(look.tool, look.args)))
+            self._seen.add_sight(look.key, Sight(now, await self._call(look.tool, look.args)))
         for step in () if looks else (need for need in due if isinstance(need, Step)):
             if step.write.is_message_to_user and progress.errors:
                 raise next(iter(progress.errors.values()))

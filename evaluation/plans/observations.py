@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import cast
+from zlib import crc32
 
 from ...environment.simulation.notifications import Level
 from ...protocols.base import Json, JsonObject, to_json
@@ -18,9 +20,10 @@ class Look:
     args: JsonObject
     at: float | None = None
 
-    @property
+    @cached_property
     def key(self) -> str:
-        return f"{self.tool}{to_json(self.args)}"
+        """Short enough to be part of an order's id."""
+        return f"{self.tool}#{crc32(to_json(self.args).encode()):x}"
 
 
 @dataclass
@@ -76,11 +79,11 @@ class Observations:
     """By the key of the look, oldest first."""
     unreadable: set[str] = field(default_factory=set[str])
     """Looks that keep failing."""
-    polled: set[str] = field(default_factory=set[str])
-    """Looks that are being repeated for this observer, who is told of any change."""
+    watched: set[str] = field(default_factory=set[str])
+    """Looks that a watch repeats for this observer, who is told of any change."""
     made: dict[str, Made] = field(default_factory=dict[str, Made])
     told: JsonObject = field(default_factory=dict[str, object])
     """What others have worked out, by the key of that part of the plan."""
 
-    def add_sight(self, look: Look, sight: Sight) -> None:
-        self.sights.setdefault(look.key, []).append(sight)
+    def add_sight(self, key: str, sight: Sight) -> None:
+        self.sights.setdefault(key, []).append(sight)

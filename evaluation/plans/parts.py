@@ -44,13 +44,21 @@ class Step:
     deadline: float | None = None
     is_ready: bool = False
     """Its arguments and its time are known, and nothing that has been seen stands against it."""
+    is_fixed: bool = False
+    """Its time doesn't move with the writes before it."""
     unless: "Part | None" = None
-    """The event that would prevent it, while that is still open."""
+    """The event that would prevent it, if that has not happened."""
+    is_in_doubt: bool = False
+    """That event can still come in time."""
 
 
 @dataclass(frozen=True)
 class Alarm:
+    """A time at which more will be known."""
+
     time: float
+    steps: tuple[Step, ...] = ()
+    """The writes that the time is a forecast from."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +105,17 @@ class Part:
     @property
     def step(self) -> Step | None:
         return next((need for need in self.needs if isinstance(need, Step)), None)
+
+    @property
+    def stream(self) -> Stream | None:
+        return next((need for need in self.needs if isinstance(need, Stream)), None)
+
+    @property
+    def is_behind(self) -> bool:
+        """It is a feed in which something may have happened that is not understood yet."""
+        stream = self.stream
+        is_undecided = stream and stream.since is not None and self.outcome is PENDING
+        return bool(stream and (stream.unread or stream.needs_baseline or is_undecided))
 
 
 def unsettled(*parts: Part, skip: Callable[[Part], bool] = lambda part: False) -> Iterator[Part]:

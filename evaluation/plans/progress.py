@@ -20,6 +20,7 @@ from .parts import (
     UserMessage,
     When,
     needs_of,
+    unsettled,
 )
 from .plan import Block, Branch, Items, Loop, Result, Write
 from .streams import Change, Stream, read_stream
@@ -71,8 +72,8 @@ class Progress:
             return {"wrote": made.args, "at": made.time, "id": made.id, "result": made.result}
         if step and isinstance(outcome, When):
             return {"wrote": step.args, "at": outcome.time, "id": None}
-        if isinstance(outcome, Followed):
-            return outcome.stream.summary(outcome.events)
+        if stream := part.stream:
+            return stream.summary(outcome.events if isinstance(outcome, Followed) else stream.changes)
         return {"never": True} if outcome is NEVER else {"at": outcome.time} if isinstance(outcome, When) else [outcome]
 
     def _part(self, node: Node, indices: Indices) -> Part:
@@ -125,8 +126,8 @@ class Progress:
         when = self._get(part, moment, indices)
         if not isinstance(when, When):
             return when
-        if when.steps and when.time > self._soon:
-            part.needs.append(Alarm(when.time))
+        if when.steps:
+            part.needs.append(Alarm(when.time, when.steps))
         return PENDING if when.steps else when.time
 
     def _call(self, part: Part, function: Callable[..., Json], *inputs: Json) -> Json:
@@ -196,6 +197,8 @@ class Progress:
         return PENDING if part.needs else records
 
     def _sought(self, node: Sought, part: Part, indices: Indices) -> Json:
+        if isinstance(asked := self._get(part, node.after, indices), Open):
+            return asked
         for place in node.places:
             found = self._get(part, place, indices)
             if found is PENDING:
@@ -214,7 +217,7 @@ class Progress:
         return time <= self._seen.now or PENDING
 
     def _result(self, node: Result, part: Part, indices: Indices) -> Json:
-        outcome = self._get(part, node.write, indices)
+        outcome = self._time(part, node.write, indices)
         made = self.made.get(part.inputs[-1].key)
         return made.result if made else NEVER if outcome is NEVER else PENDING
 
@@ -352,21 +355,20 @@ class Progress:
         if isinstance(rival, When) and not rival.steps:
             if step.due and rival.time < step.due.time:
                 return NEVER
-        elif rival is not NEVER and not (step.due and self._is_clear(part.inputs[-1], step.due)):
+        elif rival is not NEVER:
             step.unless = part.inputs[-1]
-        if step.args is None or step.due is None or (step.unless and not self._is_up_to_date(step.unless)):
+            step.is_in_doubt = not (step.due and self._is_clear(step.unless, step.due))
+            if step.is_in_doubt and not self._is_up_to_date(step.unless):
+                return PENDING
+        if step.args is None or step.due is None:
             return PENDING
-        step.is_ready = True
-        return When(max(step.due.time, self._soon), (step,), step.due.is_sure and not step.unless)
+        at = None if node.at is None else self._part(node.at, indices).outcome
+        step.is_ready, step.is_fixed = True, isinstance(at, When) and not at.steps
+        return When(max(step.due.time, self._soon), (step,), step.due.is_sure and not step.is_in_doubt)
 
     def _is_up_to_date(self, event: Part) -> bool:
         """Nothing that has been announced is unread, so as far as anyone can know the event has not happened."""
-        streams = [need for need in needs_of(event) if isinstance(need, Stream)]
-        undecided = any(need.changes and need.since is not None and self._is_undecided(need) for need in streams)
-        return not undecided and not any(stream.unread or stream.needs_baseline for stream in streams)
-
-    def _is_undecided(self, stream: Stream) -> bool:
-        return any(part.outcome is PENDING and stream in part.needs for part in self.parts.values())
+        return not any(part.is_behind for part in unsettled(event))
 
     def _is_clear(self, event: Part, due: When) -> bool:
         streams = [need for need in needs_of(event) if isinstance(need, Stream)]
@@ -391,6 +393,7 @@ class Progress:
 
     def _round(self, node: Block, part: Part, indices: Indices) -> When | Open:
         ends = [end for step in node.steps if (end := self._get(part, step, indices)) is not NEVER]
+        part.needs += [Alarm(end.time, end.steps) for end in ends if end is not PENDING and not end.is_sure]
         return _last_of(ends) if all(end is not PENDING and end.is_sure for end in ends) else PENDING
 
     def _loop(self, node: Loop, part: Part, indices: Indices) -> Json:
@@ -416,7 +419,7 @@ class Progress:
                 if not end.steps and min(following, feed.stream.through + ROUNDING) > limit:
                     items, closed = items[: index + 1], When(limit)
                     break
-                part.needs += [Alarm(limit)] if math.isinf(following) else []
+                part.needs += [Alarm(limit, end.steps)] if math.isinf(following) else []
         if closed is PENDING:
             self._round(node, part, {**indices, node.item: None})
         if applies is PENDING or closed is PENDING:

@@ -19,6 +19,7 @@ class Stream:
     look: Look
     match: str
     is_notified: bool
+    is_watched: bool
     changes: list[Change] = field(default_factory=list[Change])
     looked: float = -math.inf
     """When it was last read."""
@@ -39,10 +40,13 @@ class Stream:
     def needs_baseline(self) -> bool:
         """Its changes show only against an earlier read, and there has been none."""
         compares = self.source.shows in ("changed", "gone") or not self.is_notified
-        return self.needs_reads and compares and self.source.shows != "dated" and math.isinf(self.looked)
+        is_unread = self.needs_reads and math.isinf(self.looked) and not self.is_watched
+        return is_unread and compares and self.source.shows != "dated"
 
-    def summary(self, kept: list[Change]) -> JsonObject:
+    def summary(self, kept: list[Change]) -> JsonObject | None:
         """What a teammate needs to go on from here."""
+        if math.isinf(self.looked):
+            return None
         ids = {str(record.get(self.source.id_field)) for _, record in kept}
         compares = self.source.shows in ("new", "changed", "gone")
         latest = {id: record for id, record in self._latest.items() if compares or id in ids}
@@ -124,7 +128,7 @@ def _announced(records: list[JsonObject], notices: list[Notice]) -> list[JsonObj
 
 def read_stream(source: Source, look: Look, match: str, seen: Observations, told: Json) -> Stream:
     is_notified = source.notifies is not None and _LEVELS.index(seen.level) >= _LEVELS.index(source.notifies)
-    stream = Stream(source, look, match, is_notified)
+    stream = Stream(source, look, match, is_notified, look.key in seen.watched)
     notices = {
         id: notice
         for id, notice in seen.notices.items()
@@ -146,5 +150,5 @@ def read_stream(source: Source, look: Look, match: str, seen: Observations, told
     if is_notified and seen.hears_notices:
         stream.through = min((notice.time - 1 for notice in stream.unread.values()), default=seen.now)
     else:
-        stream.through = seen.now if look.key in seen.polled else stream.looked
+        stream.through = seen.now if stream.is_watched else stream.looked
     return stream

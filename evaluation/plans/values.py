@@ -140,6 +140,8 @@ class Sought(Value):
 
     value: str
     places: tuple[Value, ...]
+    after: "Moment"
+    """When the user asks for it. No look-up can begin sooner."""
 
 
 class Moment(Node):

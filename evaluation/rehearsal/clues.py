@@ -1,21 +1,18 @@
-"""For each kind of event in the world, the read that reveals it and how to know it on sight."""
+"""For each kind of event in a reference solution, the read that reveals it and how to know it on sight."""
 
-import json
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import cast
 
 from ...environment.app import operations
 from ...environment.apps import app_class
 from ...environment.scenarios.scenario import AppSetup
+from ...environment.simulation.notifications import headline
 from ...protocols.base import Json, JsonObject
+from ..plans import Feed
+from ..plans.feeds import Source
+from .places import kind_of, product_holding, simplest_reads
 
-_LISTABLE_BYTES = 40_000
-_LOOK_UPS = {
-    "calendar": "read_today_calendar_events",
-    "cabs": "get_ride_history",
-    "apartments": "list_saved_apartments",
-}
 _EMAILS = (
     "send_email_to_user_only",
     "create_and_add_email",
@@ -27,109 +24,92 @@ _ALL_TIME = {"start_datetime": "2000-01-01 00:00:00", "end_datetime": "2100-01-0
 
 @dataclass(frozen=True)
 class Clue:
-    function: str
-    args: JsonObject = field(default_factory=dict[str, Any])
-    shows: Callable[[JsonObject], Json] = lambda record: None
+    source: Source
+    shows: Callable[[JsonObject], Json]
     """For a record that is the event: the id that it created, or True. Otherwise something false."""
-    gone: str | None = None
-    """The event is that this id is no longer there."""
-    toggles: str | None = None
-    """The event sets a flag on this record, so an older state may look the same."""
+    marks: Json = None
+    """All that tells it from other events of its kind."""
+
+    def within(self, feed: Feed) -> Feed:
+        return feed.where(self.shows, free_text=self.source.shows == "dated")
 
 
-def look_up(setup: AppSetup) -> Clue | None:
-    """A harmless read, for the rule that an agent reads in an app before it writes there."""
-    cls = app_class(setup.kind)
-    reads = [each for each in operations(cls).values() if each.for_agent and not each.writes]
-    if chosen := _LOOK_UPS.get(getattr(cls, "kind", "")):
-        return Clue(chosen)
-    if not reads:
-        return None
-    read = min(
-        reads, key=lambda each: (len(each.parameters.get("required", [])), not each.name.startswith(("list", "ls")))
-    )
-    return Clue(read.name, dict.fromkeys(read.parameters.get("required", []), ""))
+def clue_for(setup: AppSetup, function: str, args: JsonObject, *, needs_record: bool) -> Clue:
+    """`needs_record`: a write takes a value from the event that its notification doesn't give."""
+    operation = operations(app_class(setup.kind))[function]
+    clue = _by_reading(setup, function, args)
+    detail = "" if operation.detail not in args else f" ({operation.detail}: {args[operation.detail]})"
+    is_enough = not needs_record and clue.source.shows != "dated"
+    source = replace(clue.source, notifies=operation.notify, notice_suffices=is_enough)
+    source.match = headline(function) + detail if is_enough else args.get(operation.detail or "")
+    return Clue(source, clue.shows, [function, source.match if is_enough and operation.notify else args])
 
 
-def clue_for(setup: AppSetup, function: str, args: JsonObject, *, needs_more: bool) -> Clue | None:
-    """None if the notification says enough. `needs_more`: there is none, or a write needs the event's id."""
-    kind = getattr(app_class(setup.kind), "kind", "")
-    if kind == "emails" and function in _EMAILS:
-        listing = {"folder_name": args.get("folder_name") or "INBOX", "limit": 15}
-        return Clue("list_emails", listing, _fields(args, "email_id", sender="sender", content="content"))
-    if kind == "messaging" and function in ("create_and_add_message", "add_message"):
-        return Clue(
-            "list_recent_conversations", {}, _fields(args, "message_id", sender_id="sender_id", content="content")
-        )
-    if not needs_more:
-        return None
-    found = (
-        _apartments(function, args)
-        if kind == "apartments"
-        else _shop(setup, function, args)
-        if kind == "shopping"
-        else None
-    )
-    if kind == "calendar":
-        title = str(args.get("title") or "")
-        shows: Callable[[JsonObject], Json] = lambda record: title in record.get("title", "") and record.get("event_id")  # noqa: E731
-        gone = args.get("event_id")
-        found = (
-            Clue("get_calendar_events_from_to", _ALL_TIME, gone=gone)
-            if gone
-            else Clue("get_calendar_events_from_to", _ALL_TIME, shows)
-        )
-    if kind == "cabs":
-        found = Clue("get_ride_history", {"limit": 1000}, _fields(args, "ride_id", status="status"))
-    read = look_up(setup)
-    return found or (read and Clue(read.function, read.args, _holds_all(args)))
+def _by_reading(setup: AppSetup, function: str, args: JsonObject) -> Clue:
+    def dated(read: str, listing: JsonObject, id_field: str, *fields: str) -> Clue:
+        shows = _fields(args, id_field, **{name: name for name in fields})
+        return Clue(Source(setup.name, read, listing, id_field, "dated"), shows)
+
+    def state(read: str, listing: JsonObject, id_field: str, **argument_of: str) -> Clue:
+        return Clue(Source(setup.name, read, listing, id_field, "state"), _fields(args, id_field, **argument_of))
+
+    def gone(read: str, listing: JsonObject, id_field: str) -> Clue:
+        return Clue(Source(setup.name, read, listing, id_field, "gone"), _fields(args, id_field, **{id_field: id_field}))
+
+    def anywhere(read: str, listing: JsonObject, shows: Callable[[JsonObject], Json]) -> Clue:
+        source = Source(setup.name, read, listing, "", "state")
+        return Clue(source, lambda whole: next(filter(None, map(shows, _objects(whole))), None))
+
+    match kind_of(setup), function:
+        case "emails", _ if function in _EMAILS:
+            return dated("list_emails", {"folder_name": args.get("folder_name") or "INBOX"}, "email_id", "sender", "content")
+        case "messaging", "create_and_add_message" | "add_message":
+            return dated("list_recent_conversations", {}, "message_id", "sender_id", "content")
+        case "calendar", "delete_calendar_event_by_attendee":
+            return gone("get_calendar_events_from_to", _ALL_TIME, "event_id")
+        case "calendar", "add_calendar_event_by_attendee":
+            title, search = str(args.get("title") or ""), {"query": f"created by {args.get('who_add')}"}
+            source = Source(setup.name, "search_events", search, "event_id", "state")
+            return Clue(source, lambda event: title in event.get("title", "") and event["event_id"])
+        case "cabs", _:
+            args = {"status": {"end_ride": "COMPLETED"}.get(function, "CANCELLED"), **args}
+            return state("get_ride_history", {"limit": 1000}, "ride_id", status="status")
+        case "apartments", "delete_apartment":
+            return gone("list_all_apartments", {}, "apartment_id")
+        case "apartments", "update_apartment":
+            return state("list_all_apartments", {}, "apartment_id", apartment_id="apartment_id", price="new_price")
+        case "apartments", _:
+            return state("search_apartments", {"location": args.get("location")}, "apartment_id", name="name")
+        case "shopping", "add_product":
+            return state("search_product", {"product_name": args.get("name")}, "product_id", name="name")
+        case "shopping", "add_discount_code":
+            code = next(iter(args.get("discount_code") or [""]))
+            return anywhere("get_all_discount_codes", {}, lambda codes: any(key.endswith(code) for key in codes))
+        case "shopping", "update_order_status" | "cancel_order":
+            args = {"status": "cancelled", **args}
+            return state("list_orders", {}, "order_id", order_id="order_id", order_status="status")
+        case "shopping", "update_item" | "add_item_to_product":
+            product = product_holding(setup, args.get("item_id") or args.get("product_id") or "")
+            search = {"product_name": product["name"]} if product else {"product_name": "", "limit": 1000}
+            if function == "add_item_to_product":
+                return state("search_product", search, "item_id", price="price", options="options")
+            return state("search_product", search, "item_id", item_id="item_id", price="new_price", available="new_availability")
+        case _:
+            return anywhere(*next(iter(simplest_reads(setup)), ("", {})), _holds_all(args))
 
 
-def _apartments(function: str, args: JsonObject) -> Clue:
-    if function == "delete_apartment":
-        return Clue("list_all_apartments", gone=args.get("apartment_id"))
-    price = "new_price" if function == "update_apartment" else "price"
-    return Clue(
-        "list_all_apartments", {}, _fields(args, "apartment_id", apartment_id="apartment_id", name="name", price=price)
-    )
-
-
-def _shop(setup: AppSetup, function: str, args: JsonObject) -> Clue | None:
-    if function == "add_product":
-        return Clue("list_all_products", {"limit": 100_000}, _key(str(args.get("name"))))
-    if function == "add_discount_code":
-        return Clue("get_all_discount_codes", {}, _key(next(iter(args.get("discount_code") or [""]))))
-    if function in ("update_order_status", "cancel_order"):
-        return Clue(
-            "list_orders",
-            {},
-            _fields({"status": "cancelled", **args}, "order_id", order_id="order_id", order_status="status"),
-        )
-    if function == "update_item":
-        shows = _fields(args, "item_id", item_id="item_id", price="new_price", available="new_availability")
-    elif function == "add_item_to_product":
-        shows = _fields(args, "item_id", price="price", options="options")
-    else:
-        return None
-    toggles = args.get("item_id") if args.get("new_availability") is not None else None
-    if len(setup.state) > _LISTABLE_BYTES:  # the task names the product, so its reader needn't list the shop
-        for id, product in json.loads(setup.state).get("products", {}).items():
-            if id == args.get("product_id") or args.get("item_id") in product.get("variants", {}):
-                return Clue("get_product_details", {"product_id": id}, shows, toggles=toggles)
-    return Clue("search_product", {"product_name": "", "limit": 1000}, shows, toggles=toggles)
+def _objects(value: Json) -> Iterator[JsonObject]:
+    if isinstance(value, dict):
+        yield cast(JsonObject, value)
+        value = [item for key, item in cast(JsonObject, value).items() if key != "removed"]
+    if isinstance(value, list):
+        for item in cast("list[Json]", value):
+            yield from _objects(item)
 
 
 def _fields(args: JsonObject, id_field: str, **argument_of: str) -> Callable[[JsonObject], Json]:
     wanted = {name: args[argument] for name, argument in argument_of.items() if args.get(argument) not in (None, {})}
-    return lambda record: (
-        id_field in record and all(record.get(name) == value for name, value in wanted.items()) and record[id_field]
-    )
-
-
-def _key(name: str) -> Callable[[JsonObject], Json]:
-    return lambda record: next(
-        (value for key, value in record.items() if key == name or key.endswith(f"/{name}")), None
-    )
+    return lambda record: all(record.get(name) == value for name, value in wanted.items()) and record.get(id_field)
 
 
 def _holds_all(args: JsonObject) -> Callable[[JsonObject], Json]:

@@ -1,115 +1,244 @@
-"""How a rehearsed planner shares out the writes that it can't make itself."""
+"""How a rehearsed planner shares out the look-ups and writes that it can't make itself."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from ...protocols.base import JsonObject, to_json
 from ...protocols.model import ToolCall
-from .script import Happening, Write
-from .situation import Situation, call
-from .view import BRIEF
+from ..plans.feeds import Feed
+from ..plans.observations import Look
+from ..plans.parts import LaterLook, Part, Step, UserMessage, unsettled
+from ..plans.plan import Block, Branch, Loop, Repeat, Write
+from ..plans.values import Happened, Later, Sifted, Value, nodes_in
+from .brief import FACT, Brief
+from .looking import Following, Looking, watch_arguments
+from .memory import EXPERT
+from .situation import Situation, call, stamp
 
 
-def route(now: Situation, app: str) -> str | None:
-    expert = f"{app}__expert_agent"
-    return expert if expert in now.view.tools else now.view.executors.get(app)
+@dataclass(eq=False)
+class _Task:
+    executor: str
+    depth: int
+    due: float
+    """When its last write or read is due; 0 if it has nothing to wait for."""
+    goals: list[Part] = field(default_factory=list[Part])
+    after: "dict[_Task, None]" = field(default_factory=dict["_Task", None])
+
+    @property
+    def id(self) -> str:
+        return f"{self.executor} {self.goals[0].key}"
 
 
-def can_hand_out_ahead(now: Situation) -> bool:
-    """Whether every executor can be woken by the events that it waits on, with no hop through the planner."""
-    view = now.view
-    for write in now.unmade:
-        owner = None if now.can_make(write) else route(now, write.app)
-        if owner and owner.endswith("__expert_agent"):
+@dataclass
+class _Demand:
+    """What it would take for someone else to work a part out."""
+
+    apps: set[str] = field(default_factory=set[str])
+    after: dict[_Task, None] = field(default_factory=dict[_Task, None])
+    due: float = 0.0
+
+
+class HandingOut:
+    def __init__(self, now: Situation) -> None:
+        self._now = now
+        self._open = set(now.open)
+        self._tasks: dict[tuple[str, int, float], _Task] = {}
+        self._given: dict[Part, _Task] = {}
+        self._tried: set[Part] = set()
+
+    def calls(self) -> list[ToolCall]:
+        now = self._now
+        if not (now.memory.staff.executors or any(tool.endswith(EXPERT) for tool in now.tools)):
+            return []
+        for part in [now.progress.parts[step.key] for step in now.steps] if now.is_lookout else now.goals:
+            self._place(part)
+        calls: list[ToolCall] = []
+        by_due: dict[float, list[JsonObject]] = {}
+        for task in sorted(self._tasks.values(), key=lambda task: (task.due, task.depth)):
+            brief = self._brief(task.goals)
+            if task.executor.endswith(EXPERT):
+                calls += [] if task.after else [_consult(task.executor, brief)]
+            elif not any(other.executor.endswith(EXPERT) for other in _all_before(task)):
+                after = [other.id for other in task.after]
+                by_due.setdefault(task.due, []).append(self._task(task.id, task.executor, brief, task.goals, after))
+        # The planner is woken when all the tasks of a call have reported, so those that wait go apart.
+        return [*(call("delegate", tasks=tasks, urgent=now.is_timed or None) for tasks in by_due.values()), *calls]
+
+    def _place(self, part: Part) -> None:
+        """Give the part to one executor, if need be after giving out the inputs that lie in other apps."""
+        if part not in self._open or part in self._tried or part in self._given:
+            return
+        self._tried.add(part)
+        inputs = [other for other in dict.fromkeys(part.inputs) if other in self._open]
+        if isinstance(part.node, Write):
+            inputs.sort(key=lambda other: self._is_within(other, part.node))
+        elif isinstance(part.node, Value):
+            inputs.reverse()
+        for other in inputs:
+            if self._give(part, is_early=True):
+                return
+            # A long list is sifted where it is read, so it waits for what it is sifted by.
+            is_long = isinstance(part.node, Sifted) and other is part.inputs[0] and not self._now.is_timed
+            if not (is_long and any(rest not in self._given and self._demand(rest) is None for rest in inputs[:-1])):
+                self._place(other)
+        self._give(part, is_early=False)
+
+    def _is_within(self, part: Part, write: object) -> bool:
+        demand = self._demand(part)
+        return isinstance(write, Write) and demand is not None and demand.apps == {write.app}
+
+    def _give(self, part: Part, *, is_early: bool) -> bool:
+        node = part.node
+        if part.is_pattern or isinstance(node, Happened) or not isinstance(node, Value | Write | Loop | Branch | Repeat):
             return False
-        for event in now.unseen([write]):
-            is_closed = view.is_behind_an_agent(event.app) or f"{event.app}__expert_agent" in view.tools
-            if event.probe and is_closed and route(now, event.app) != owner:
-                return False
-    return now.has_orders
+        demand = self._demand(part)
+        executor = demand and demand.apps and self._now.holder(*demand.apps)
+        if not (demand and executor):
+            return False
+        if is_early and any(other.due for other in demand.after):
+            return False  # its own look-ups should not wait that long
+        due = max([demand.due, *(other.due for other in demand.after)])
+        if executor.endswith(EXPERT) and due:  # an app agent can't wait
+            self._now.wake_by(demand.due - self._now.latency if demand.due else math.inf)
+            return False
+        depth = max((other.depth + ((other.executor, other.due) != (executor, due)) for other in demand.after), default=0)
+        task = self._tasks.setdefault((executor, depth, due), _Task(executor, depth, due))
+        task.goals.append(part)
+        task.after.update({other: None for other in demand.after if other is not task})
+        self._given[part] = task
+        return True
+
+    def _demand(self, goal: Part) -> _Demand | None:
+        """None if it waits for something that only this agent can follow, or that is in hand already."""
+        now, demand = self._now, _Demand()
+        members = set(_members(goal))
+        rivals = {step.unless for member in members if (step := member.step) and step.unless}
+
+        def is_elsewhere(part: Part) -> bool:
+            if part in self._given:
+                demand.after[self._given[part]] = None
+            return part in self._given or part in rivals
+
+        for part in unsettled(goal, skip=is_elsewhere):
+            is_delay = isinstance(part.node, Later) and not isinstance(goal.node, Repeat)
+            if part not in self._open or is_delay or any(isinstance(other.node, Feed) for other in part.inputs):
+                return None
+            for need in part.needs:
+                if isinstance(need, Step):
+                    if part not in members or not self._can_go(need):
+                        return None
+                    demand.apps.add(need.write.app)
+                    demand.due = max(demand.due, need.due.time if need.due and need.write.at is not None else 0)
+                elif isinstance(need, Look):
+                    is_mine = need.tool in now.tools or f"read {need.key} {need.at or 0:.0f}" in now.reading
+                    if is_mine or need.key in now.reading:
+                        return None
+                    demand.apps.add(need.app)
+                    demand.due = max(demand.due, need.at or 0)
+                elif isinstance(need, LaterLook):
+                    demand.apps.add(need.app)
+                elif isinstance(need, UserMessage) or part.stream:
+                    return None
+        demand.due = demand.due if demand.due > now.landing else 0.0
+        return demand
+
+    def _can_go(self, step: Step) -> bool:
+        now = self._now
+        if step in now.timers or now.can_make(step) or (now.is_lookout and step not in now.steps):
+            return False
+        if not step.is_in_doubt:
+            return True
+        # Only this agent hears the event that would prevent it, so it keeps the write until the last moment.
+        if not (step.is_ready and step.due) or step.due.steps:
+            return False
+        hand_over = step.due.time - 2 * now.latency
+        is_time = hand_over <= now.landing - now.latency + 1
+        now.wake_by(math.inf if is_time else hand_over)
+        return is_time
+
+    def _brief(self, goals: list[Part], **more: object) -> Brief:
+        progress, own = self._now.progress, set(goals)
+        steps = [step for goal in goals for member in _members(goal) if (step := member.step)]
+        rivals = {step.unless for step in steps if step.unless and not more}
+        parts = list(unsettled(*goals, skip=lambda part: (part in self._given and part not in own) or part in rivals))
+        known = {other.key: progress.summary(other) for part in parts for other in part.inputs if other.is_settled}
+        known |= {part.key: progress.summary(part) for part in parts if part.stream}
+        known |= {rival.key: {"never": True} for rival in rivals}
+        tools = {step.tool for step in steps}
+        given = {
+            "goals": [goal.key for goal in goals if not goal.stream],
+            "dictated": {step.key: _dictated(step.write) for step in steps if not step.write.is_message_to_user},
+            "known": {key: value for key, value in known.items() if value is not None},
+            "earlier": [made.id for made in self._now.seen.made.values() if made.tool in tools],
+        }
+        given["earlier"] += self._now.brief.earlier if self._now.brief else ()
+        return Brief.model_validate({**given, **more})
+
+    def _task(self, id: str, executor: str, brief: Brief, goals: list[Part], after: list[str]) -> JsonObject:
+        repeats = bool(brief.earlier) or any(isinstance(goal.node, Repeat) for goal in goals)
+        task = {"id": id, "executor": executor, "goal": "Your part of the plan.", "facts": {FACT: brief.as_json()}}
+        return {**task, **({"after": after} if after else {}), **({"repeat": True} if repeats else {})}
+
+    def lookouts(self, looking: Looking) -> list[ToolCall]:
+        """Have executors read the feeds that this agent can't, once or for as long as a watch wakes them."""
+        now, calls = self._now, list[ToolCall]()
+        for group in looking.to_read:
+            if executor := now.holder(group.look.app):
+                heard = {id: notice for stream in group.streams for id, notice in stream.unread.items()}
+                brief = self._lookout_brief(group, executor, read_after=now.landing, heard=heard)
+                task = self._task(f"look {group.look.key} {now.seen.now:.1f}", executor, brief, [], [])
+                is_expert = executor.endswith(EXPERT)
+                calls.append(_consult(executor, brief) if is_expert else call("delegate", tasks=[task], urgent=True))
+        for group in looking.to_watch:
+            executor = now.holder(group.look.app) or ""
+            brief, sent = self._lookout_brief(group, executor), now.memory.given.get(group.id)
+            if group.id not in now.open_tasks or not sent:
+                calls.append(call("delegate", tasks=[{**self._task(group.id, executor, brief, [], []), "repeat": True}]))
+            elif _lasting(brief) - _lasting(sent):
+                calls.append(call("amend", id=group.id, facts={FACT: brief.as_json()}))
+            if group.id not in now.open_orders:
+                how, start = watch_arguments(now, group)
+                calls.append(call("watch", id=group.id, start=stamp(start), wake=group.id, **how))
+        return calls
+
+    def _lookout_brief(self, group: Following, executor: str, **more: object) -> Brief:
+        now = self._now
+        reactions = [
+            part
+            for part in now.open
+            if isinstance(part.node, Write | Loop) and "." not in part.key and part not in self._given
+            if any(now.holder(step.write.app) == executor for member in _members(part) if (step := member.step))
+            if any(other in group.parts for other in unsettled(part))
+        ]
+        left = [*now.triggered, *now.memory.left]
+        return self._brief([*group.parts, *reactions], feeds=[part.key for part in group.parts], left=left, **more)
 
 
-def hand_out_ahead(now: Situation, turn: int) -> list[ToolCall]:
-    """Give each executor its whole share of the turn, and a watch on each event that the share waits on."""
-    shares: dict[str, list[Write]] = {}
-    blocked = {label for label in now.script.user_messages if label not in now.facts}
-    for write in now.todo:
-        if blocked.intersection(write.needs):  # the user has yet to ask for it
-            blocked.add(write.label)
-        elif not now.can_make(write) and (executor := route(now, write.app)):
-            shares.setdefault(executor, []).append(write)
-    tasks = [_task(now, executor, writes, [], stays=True) for executor, writes in shares.items()]
-    watches = [
-        watch
-        for task, writes in zip(tasks, shares.values(), strict=True)
-        for watch in now.watches(now.unseen(writes), task["id"], turn)
-    ]
-    return [*_delegate(now, tasks), *watches]
+def _consult(expert: str, brief: Brief) -> ToolCall:
+    return call(expert, task=to_json({FACT: brief.as_json()}))
 
 
-def hand_out_now(now: Situation, events: list[Happening]) -> list[ToolCall]:
-    """Hand out what is ready, and have apps looked at where something may have happened."""
-    looks: dict[str, list[Happening]] = {}
-    for event in events:
-        is_being_polled = not event.notifies and any(f"|{event.app}|" in id for id in now.view.open_ids)
-        can_look = event.probe and event.probe.tool not in now.view.tools and not is_being_polled
-        if can_look and (executor := route(now, event.app)) and now.is_worth_a_look(event, event.app):
-            looks.setdefault(executor, []).append(event)
-    calls: list[ToolCall] = []
-    others = [write for write in now.todo if not now.can_make(write)]
-    for executor in dict.fromkeys([*looks, *filter(None, (route(now, write.app) for write in others))]):
-        is_expert = executor.endswith("__expert_agent")
-        mine = [write for write in others if route(now, write.app) == executor]
-        at_once, *later = _waves(now, mine, looks.get(executor, []), can_wait=not is_expert)
-        waves = [(at_once, looks.get(executor, [])), *((wave, list[Happening]()) for wave in later)]
-        for task in (_task(now, executor, writes, seen, stays=False) for writes, seen in waves if writes or seen):
-            brief = {**task["brief"], "known": task["facts"]["known"]}
-            # One call for each task, so that each report wakes the planner.
-            calls += [call(executor, task=BRIEF + to_json(brief))] if is_expert else _delegate(now, [task])
-    return sorted(calls, key=lambda made: made.name != "delegate")
+def _members(goal: Part) -> Iterable[Part]:
+    """The goal, and the steps inside it."""
+    yield goal
+    if isinstance(goal.node, Block):
+        for part in goal.inputs:
+            if part.node in goal.node.steps:
+                yield from _members(part)
 
 
-def _waves(now: Situation, writes: list[Write], looks: list[Happening], *, can_wait: bool) -> list[list[Write]]:
-    """First what can be done at once, then each delayed write with those that follow hard on it."""
-    start = now.landing + 2 * now.latency  # the executor reads, and then writes
-    waves: list[list[Write]] = [[]]
-    times = {event.label: start for event in looks}
-    wave_of = dict.fromkeys(times, 0)
-    for write in writes:
-        planned = [label for label in write.needs if label not in now.facts]
-        if not all(label in times for label in planned) or len({wave_of[label] for label in planned}) > 1:
-            continue
-        due, after = now.due(write, times), max((times[label] for label in planned), default=start)
-        if now.is_due(write, due, after):
-            times[write.label], wave_of[write.label] = after, wave_of[planned[0]] if planned else 0
-            waves[wave_of[write.label]].append(write)
-        elif not planned and can_wait:
-            times[write.label], wave_of[write.label] = due, len(waves)
-            waves.append([write])
-        elif not planned:
-            now.wake_at = min(now.wake_at, due - 3 * now.latency)
-    return waves
+def _all_before(task: _Task) -> Iterable[_Task]:
+    for other in task.after:
+        yield other
+        yield from _all_before(other)
 
 
-def _task(now: Situation, executor: str, writes: list[Write], looks: list[Happening], *, stays: bool) -> JsonObject:
-    labels, apps = [write.label for write in writes], sorted({event.app for event in looks})
-    brief = {"writes": labels, "events": [event.label for event in looks], "look": apps, "stays": stays}
-    turn = min((write.turn for write in writes), default=0)
-    made = [
-        (done.tool, done.args) for done in now.script.writes.values() if done.label in now.facts or done.turn < turn
-    ]
-    return {
-        "id": "|".join([executor, *apps, *([f"{now.view.now:.0f}"] if apps else []), ",".join(labels)]),
-        "executor": executor,
-        "goal": BRIEF + to_json(brief),
-        "facts": {"known": {label: list(fact) for label, fact in now.facts.items()}},
-        "repeat": any((write.tool, write.args) in made for write in writes),
-        "brief": brief,
-    }
+def _dictated(write: Write) -> JsonObject:
+    return {name: value for name, value in write.args.items() if next(nodes_in(value), None) is None}
 
 
-def _delegate(now: Situation, tasks: list[JsonObject]) -> list[ToolCall]:
-    given = {label for task in tasks for label in task["brief"]["writes"]}
-    # The reports are urgent if something with a closing window, or a look, hangs on them.
-    urgent = any(task["brief"]["look"] for task in tasks) or any(
-        write.late is not None and write.label not in given for write in now.todo
-    )
-    plain = [{key: value for key, value in task.items() if key != "brief"} for task in tasks]
-    return [call("delegate", tasks=plain, urgent=urgent or None)] if tasks else []
+def _lasting(brief: Brief) -> set[str]:
+    """What a lookout needs for events to come."""
+    return {key for key in (*brief.feeds, *brief.goals, *brief.known) if "." not in key}

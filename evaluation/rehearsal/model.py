@@ -8,20 +8,29 @@ from urllib.parse import parse_qsl
 import anyio
 from pydantic import Field, ValidationError
 
-from ...environment.scenarios.scenario import Scenario
+from ...environment.scenarios.scenario import USER_APP, Scenario
 from ...environment.simulation.notifications import Level
 from ...models.latency import Latency, parse_latency
 from ...models.spec import ModelSpec
-from ...protocols.base import JsonObject, Settings, to_json
+from ...protocols.base import Settings, to_json
 from ...protocols.durations import Seconds
 from ...protocols.errors import InputError
 from ...protocols.files import explain
 from ...protocols.model import Model, ModelReply, ModelRequest, Tool, ToolCall, Usage
-from .replies import decide
-from .script import Script
-from .view import View
+from ...protocols.items import Status
+from ...protocols.world import SEND_TO_USER, World
+from ..plans.observations import Observations
+from ..plans.parts import Outline
+from ..plans.plan import Plan, solve
+from ..plans.progress import holds
+from ..solvers import solver_for
+from .memory import Memory
+from .oracle_path import oracle_path
+from .replies import decide, sort
+from .situation import Situation
 
 PREFIX = "rehearsal/"
+UNFOUNDED = "No read showed these values, so they come from the reference solution: "
 CHARS_PER_TOKEN = 4
 _TYPICAL_REPLY_TOKENS = 50
 
@@ -49,19 +58,48 @@ def check_rehearsal_name(spec: ModelSpec) -> _Options:
 
 
 class Rehearsal:
-    """Makes the rehearsal models of one episode."""
+    """Makes the rehearsal models of one episode, and holds its plan and each agent's memory."""
 
     def __init__(
-        self, scenario: Scenario, offered_name: Callable[[str, str], str], seed: int, notifications: Level = "medium"
+        self, scenario: Scenario, world: World, offered_name: Callable[[str, str], str], seed: int, level: Level
     ) -> None:
-        self._script = Script(scenario, offered_name, notifications)
+        self._solver = solver_for(scenario) or oracle_path(scenario)
+        self._clock, self._zone, self._offered_name = world.clock, world.timezone, offered_name
+        self._level: Level = level
         self._seed = f"{seed}/{scenario.id}"
-        self._parsed: dict[str, list[JsonObject]] = {}
+        self._outline: Outline | None = None
+        self._memories: dict[str, Memory] = {}
 
     def model(self, spec: ModelSpec) -> Model:
         options = check_rehearsal_name(spec)
         latency = parse_latency(spec.latency) or Latency(options.seconds)
-        return _RehearsalModel(spec, options, latency, self._script, Random(f"{self._seed}/{spec.name}"), self._parsed)
+        return _RehearsalModel(spec, options, latency, self, Random(f"{self._seed}/{spec.name}"))
+
+    def reply(self, request: ModelRequest, latency: float) -> ModelReply:
+        memory, tools = self._memory(request), {tool.name for tool in request.tools}
+        if len(memory.words) > len(self._outline.plan.messages if self._outline else ()) and "sort" not in tools:
+            self._outline = Outline(solve(self._solver, memory.words, memory.seen.asked[0]))
+        outline = self._outline or Outline(Plan([], 0))
+        if "sort" in tools:
+            return ModelReply(tool_calls=(sort(outline, memory.seen.notices),))
+        now = Situation(outline, memory, request, self._clock.now(), latency)
+        calls = decide(now, request)
+        used = [value for value in now.progress.unfounded if holds([made.args for made in calls], value)]
+        return ModelReply(content=UNFOUNDED + to_json(used) if used else "", tool_calls=tuple(calls))
+
+    def _memory(self, request: ModelRequest) -> Memory:
+        items = (item.message for message in reversed(request.messages) for item in reversed(message.items))
+        status = next((item for item in items if isinstance(item, Status)), None)
+        memory = self._memories.get(request.agent)
+        # A racer's prompt may be older than the agent's newest, and the monitor's stands alone.
+        if memory is None or status is None or status.now < memory.status.now:
+            memory = Memory(Observations(self._tool_name, self._level), self._zone)
+            self._memories.setdefault(request.agent, memory)
+        memory.read(request)
+        return memory
+
+    def _tool_name(self, app: str, function: str) -> str:
+        return SEND_TO_USER if app == USER_APP else self._offered_name(app, function)
 
 
 @dataclass
@@ -69,9 +107,8 @@ class _RehearsalModel:
     _spec: ModelSpec
     _options: _Options
     _latency: Latency
-    _script: Script
+    _rehearsal: Rehearsal
     _chance: Random
-    _parsed: dict[str, list[JsonObject]]
     stand_in = True
 
     @property
@@ -79,17 +116,17 @@ class _RehearsalModel:
         return self._spec.name
 
     async def complete(self, request: ModelRequest) -> ModelReply:
-        options, view = self._options, View(request, self._parsed)
+        options = self._options
         # It knows its usual speed, but not this call's. If that varies it expects a quick one, lest it be early.
-        expected = self._latency.of(_TYPICAL_REPLY_TOKENS) / (1 + 4 * options.sigma)
-        calls = decide(self._script, view, expected)
+        reply = self._rehearsal.reply(request, self._latency.of(_TYPICAL_REPLY_TOKENS) / (1 + 4 * options.sigma))
+        calls = list(reply.tool_calls)
         if self._chance.random() < options.slip:
-            calls = _slip(calls, view, self._chance)
+            calls = _slip(calls, request, self._chance)
         usage = self._usage(request, calls)
         await anyio.sleep(
             round(self._latency.of(usage.output_tokens) * self._chance.lognormvariate(0, options.sigma), 3)
         )
-        return ModelReply(tool_calls=tuple(calls), usage=usage)
+        return ModelReply(content=reply.content, tool_calls=tuple(calls), usage=usage)
 
     def _usage(self, request: ModelRequest, calls: list[ToolCall]) -> Usage:
         read = sum(len(message.content) + 100 * len(message.tool_calls) for message in request.messages)
@@ -104,9 +141,10 @@ def _rough_size(tool: Tool) -> int:
     return len(tool.name) + len(tool.description) + 60 + 45 * len(tool.parameters.get("properties", ()))
 
 
-def _slip(calls: list[ToolCall], view: View, chance: Random) -> list[ToolCall]:
+def _slip(calls: list[ToolCall], request: ModelRequest, chance: Random) -> list[ToolCall]:
     """One of the mistakes that fit the first call: garbled arguments, a task given twice, or a wrong value."""
-    first, tool = calls[0], view.tools.get(calls[0].name)
+    first = calls[0]
+    tool = next((tool for tool in request.tools if tool.name == first.name), None)
     slips = [first.model_copy(update={"args": {}, "unparsed": to_json(first.args)[:-1]})]
     if first.name == "delegate":
         twin = {**first.args["tasks"][0], "id": f"again|{first.args['tasks'][0]['id']}"}
