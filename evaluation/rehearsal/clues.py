@@ -54,7 +54,9 @@ def _by_reading(setup: AppSetup, function: str, args: JsonObject) -> Clue:
         return Clue(Source(setup.name, read, listing, id_field, "state"), _fields(args, id_field, **argument_of))
 
     def gone(read: str, listing: JsonObject, id_field: str) -> Clue:
-        return Clue(Source(setup.name, read, listing, id_field, "gone"), _fields(args, id_field, **{id_field: id_field}))
+        return Clue(
+            Source(setup.name, read, listing, id_field, "gone"), _fields(args, id_field, **{id_field: id_field})
+        )
 
     def anywhere(read: str, listing: JsonObject, shows: Callable[[JsonObject], Json]) -> Clue:
         source = Source(setup.name, read, listing, "", "state")
@@ -62,7 +64,9 @@ def _by_reading(setup: AppSetup, function: str, args: JsonObject) -> Clue:
 
     match kind_of(setup), function:
         case "emails", _ if function in _EMAILS:
-            return dated("list_emails", {"folder_name": args.get("folder_name") or "INBOX"}, "email_id", "sender", "content")
+            return dated(
+                "list_emails", {"folder_name": args.get("folder_name") or "INBOX"}, "email_id", "sender", "content"
+            )
         case "messaging", "create_and_add_message" | "add_message":
             return dated("list_recent_conversations", {}, "message_id", "sender_id", "content")
         case "calendar", "delete_calendar_event_by_attendee":
@@ -93,7 +97,9 @@ def _by_reading(setup: AppSetup, function: str, args: JsonObject) -> Clue:
             search = {"product_name": product["name"]} if product else {"product_name": "", "limit": 1000}
             if function == "add_item_to_product":
                 return state("search_product", search, "item_id", price="price", options="options")
-            return state("search_product", search, "item_id", item_id="item_id", price="new_price", available="new_availability")
+            return state(
+                "search_product", search, "item_id", item_id="item_id", price="new_price", available="new_availability"
+            )
         case _:
             return anywhere(*next(iter(simplest_reads(setup)), ("", {})), _holds_all(args))
 

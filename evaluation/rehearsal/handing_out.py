@@ -91,7 +91,11 @@ class HandingOut:
 
     def _give(self, part: Part, *, is_early: bool) -> bool:
         node = part.node
-        if part.is_pattern or isinstance(node, Happened) or not isinstance(node, Value | Write | Loop | Branch | Repeat):
+        if (
+            part.is_pattern
+            or isinstance(node, Happened)
+            or not isinstance(node, Value | Write | Loop | Branch | Repeat)
+        ):
             return False
         demand = self._demand(part)
         executor = demand and demand.apps and self._now.holder(*demand.apps)
@@ -103,7 +107,9 @@ class HandingOut:
         if executor.endswith(EXPERT) and due:  # an app agent can't wait
             self._now.wake_by(demand.due - self._now.latency if demand.due else math.inf)
             return False
-        depth = max((other.depth + ((other.executor, other.due) != (executor, due)) for other in demand.after), default=0)
+        depth = max(
+            (other.depth + ((other.executor, other.due) != (executor, due)) for other in demand.after), default=0
+        )
         task = self._tasks.setdefault((executor, depth, due), _Task(executor, depth, due))
         task.goals.append(part)
         task.after.update({other: None for other in demand.after if other is not task})
@@ -195,7 +201,9 @@ class HandingOut:
             executor = now.holder(group.look.app) or ""
             brief, sent = self._lookout_brief(group, executor), now.memory.given.get(group.id)
             if group.id not in now.open_tasks or not sent:
-                calls.append(call("delegate", tasks=[{**self._task(group.id, executor, brief, [], []), "repeat": True}]))
+                calls.append(
+                    call("delegate", tasks=[{**self._task(group.id, executor, brief, [], []), "repeat": True}])
+                )
             elif _lasting(brief) - _lasting(sent):
                 calls.append(call("amend", id=group.id, facts={FACT: brief.as_json()}))
             if group.id not in now.open_orders:

@@ -103,7 +103,11 @@ class Looking:
 
     def _is_missed(self, stream: Stream) -> bool:
         """Its watch was there, and has not brought what a notification announced."""
-        return stream.is_watched and bool(stream.unread) and any(id in self.now.open_orders for id in self.orders if look_of(id) == stream.look.key)
+        return (
+            stream.is_watched
+            and bool(stream.unread)
+            and any(id in self.now.open_orders for id in self.orders if look_of(id) == stream.look.key)
+        )
 
     def _is_worth_a_look(self, stream: Stream) -> bool:
         if stream.needs_baseline:
@@ -135,7 +139,10 @@ class Looking:
             return {}
         if all(isinstance(user, Gathered) for user in users) and len(closes) == 1 and math.isfinite(end):
             return {"collect": True, "for_seconds": round(end - start, 3)}
-        feed, counts = group.parts[0].outcome, [user.count for user in users if isinstance(user, Event) and not user.test]
+        feed, counts = (
+            group.parts[0].outcome,
+            [user.count for user in users if isinstance(user, Event) and not user.test],
+        )
         if len(group.parts) == 1 and isinstance(feed, Followed) and len(counts) == len(users) and math.isinf(end):
             missing = min(counts) - len(feed.events)
             return {"count": missing} if missing > 1 else {}
@@ -147,7 +154,9 @@ def watch_arguments(now: Situation, group: Following) -> tuple[JsonObject, float
     look, began = group.look, now.seen.asked[0]
     fetch = {"tool": look.tool, "args": look.args} if group.streams[0].needs_reads else None
     if group.is_notified:
-        read_up_to = min(max([stream.looked, *(time + 0.01 for time, _ in stream.changes if not fetch)]) for stream in group.streams)
+        read_up_to = min(
+            max([stream.looked, *(time + 0.01 for time, _ in stream.changes if not fetch)]) for stream in group.streams
+        )
         return {"app": look.app, "fetch": fetch}, max(began, read_up_to - 0.0005)
     # A watch shows the state that it begins from only if it begins late.
     wants_state = any(stream.source.shows in ("state", "dated") for stream in group.streams)

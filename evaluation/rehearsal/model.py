@@ -16,8 +16,8 @@ from ...protocols.base import Settings, to_json
 from ...protocols.durations import Seconds
 from ...protocols.errors import InputError
 from ...protocols.files import explain
-from ...protocols.model import Model, ModelReply, ModelRequest, Tool, ToolCall, Usage
 from ...protocols.items import Status
+from ...protocols.model import Model, ModelReply, ModelRequest, Tool, ToolCall, Usage
 from ...protocols.world import SEND_TO_USER, World
 from ..plans.observations import Observations
 from ..plans.parts import Outline

@@ -59,9 +59,13 @@ class _Path:
         args = {name: value for name, value in event.args.items() if not placeholder(value, self._ids)}
         clue = clue_for(self._setups[event.app], event.function, args, needs_record=self._gives_a_value(event, args))
         turn = self._graph.turn
-        earlier = [past for past in self._events if past.event.app == event.app and turn[past.event.id] == turn[event.id]]
+        earlier = [
+            past for past in self._events if past.event.app == event.app and turn[past.event.id] == turn[event.id]
+        ]
         # A flag that is set back looks as it did at first, so it counts only after the change before it.
-        flips = [past.found for past in earlier if "item_id" in args and past.event.args.get("item_id") == args["item_id"]]
+        flips = [
+            past.found for past in earlier if "item_id" in args and past.event.args.get("item_id") == args["item_id"]
+        ]
         feed = clue.within(Feed(clue.source, flips[-1] if flips else self._turn_began))
         found = feed.nth(1 if flips else 1 + sum(past.clue.marks == clue.marks for past in earlier))
         self._moments[event.id], self._results[event.id] = found, found.record.map(clue.shows)
@@ -99,5 +103,7 @@ class _Path:
             return {key: self._argument(event, key, item) for key, item in cast(JsonObject, value).items()}
         if not (isinstance(value, str) and is_looked_up(name, value)) or holds(self._places.words, value):
             return value
-        news = [past.found.record for past in self._events if past.event.id in event.after and holds(past.event.args, value)]
+        news = [
+            past.found.record for past in self._events if past.event.id in event.after and holds(past.event.args, value)
+        ]
         return self._places.sought(value, event.app, self._asked, news)

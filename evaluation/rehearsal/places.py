@@ -64,7 +64,9 @@ class Places:
             return Sought(name, (Read(holders[0].name, "tree", {}),), asked).map(lambda _: value)
         # An app of the user's own may hold what its stored state doesn't spell out.
         holders += [setup for setup in self._apps if setup.name == app and not isinstance(setup.kind, str)]
-        places = [place for setup in {each.name: each for each in holders}.values() for place in self._in(setup, value, asked)]
+        places = [
+            place for setup in {each.name: each for each in holders}.values() for place in self._in(setup, value, asked)
+        ]
         return Sought(value, (*news, *places), asked)
 
     def _in(self, setup: AppSetup, value: str, asked: Moment) -> Iterator[Value]:
@@ -97,7 +99,10 @@ class Places:
             if title := self._named(first(state.get("events")).get("title")):
                 yield read("search_events", {"query": title})
             for days in (7, 3650):
-                period = {"start_datetime": stamp(self._now - days * DAY), "end_datetime": stamp(self._now + days * DAY)}
+                period = {
+                    "start_datetime": stamp(self._now - days * DAY),
+                    "end_datetime": stamp(self._now + days * DAY),
+                }
                 yield pages("get_calendar_events_from_to", period, "events")
         elif kind == "shopping":
             yield from self._in_shop(setup, value, asked)
@@ -115,9 +120,13 @@ class Places:
     def _in_shop(self, setup: AppSetup, value: str, asked: Moment) -> Iterator[Value]:
         if product := product_holding(setup, value):
             if name := self._named(product["name"], *sorted(product["name"].split(), key=len, reverse=True)[:2]):
-                yield Pages(setup.name, "search_product", {"product_name": name}, "", enough=partial(holds, value=value))
+                yield Pages(
+                    setup.name, "search_product", {"product_name": name}, "", enough=partial(holds, value=value)
+                )
             listed = Pages(setup.name, "list_all_products", {"limit": 100}, "products", 100)
-            yield Read(setup.name, "get_product_details", {"product_id": Sought(product["product_id"], (listed,), asked)})
+            yield Read(
+                setup.name, "get_product_details", {"product_id": Sought(product["product_id"], (listed,), asked)}
+            )
         else:
             is_code = holds(self._states[setup.name].get("discount_codes"), value)
             yield Read(setup.name, "get_all_discount_codes" if is_code else "list_orders", {})

@@ -53,7 +53,9 @@ def decide(now: Situation, request: ModelRequest) -> list[ToolCall]:
         calls.append(_finish(now, is_expecting=bool(handed or wanted)))
     shown = calls if request.parallel_calls else calls[:1]
     if goes_on or len(shown) < len(calls):
-        return [call(made.name, **made.args, keep_going=True) if made.name == "message_user" else made for made in shown]
+        return [
+            call(made.name, **made.args, keep_going=True) if made.name == "message_user" else made for made in shown
+        ]
     return shown
 
 
@@ -94,7 +96,9 @@ def _leave_to_another_call(now: Situation, request: ModelRequest) -> ToolCall | 
     status, news = now.memory.status, [item.message for item in now.memory.newest]
     if status.is_interrupt:
         # The first reply's watches start from the user's message, so they will bring this event.
-        is_only_events = all(isinstance(new, Status | WriteMade) or (isinstance(new, Notice) and new.app) for new in news)
+        is_only_events = all(
+            isinstance(new, Status | WriteMade) or (isinstance(new, Notice) and new.app) for new in news
+        )
         is_first = not (now.open_orders or now.open_tasks or now.seen.made or now.seen.sights)
         return call("wait") if now.has_orders and is_only_events and is_first else None
     is_request = any(isinstance(new, Notice) and new.from_user for new in news)

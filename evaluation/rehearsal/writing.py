@@ -93,7 +93,9 @@ def heed_alarms(now: Situation) -> None:
     """See that the agent is woken when more will be known, or when a write that it left aside can be made."""
     alarms = [need for part in now.open for need in part.needs if isinstance(need, Alarm)]
     waiting = [step.due for step in now.steps if step.due and step.due.steps and step not in now.timers]
-    for alarm in alarms + [Alarm(now.landing, due.steps) for due in waiting if now.has_orders or due.time <= now.landing]:
+    for alarm in alarms + [
+        Alarm(now.landing, due.steps) for due in waiting if now.has_orders or due.time <= now.landing
+    ]:
         if not all(step in now.timers for step in alarm.steps):
             continue  # it is woken by a report, or for an earlier write
         timers = [timer for step in alarm.steps if (timer := now.timers[step])]
