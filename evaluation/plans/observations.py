@@ -64,6 +64,7 @@ class Made:
     tool: str
     args: JsonObject
     result: Json
+    is_own: bool = True
 
 
 @dataclass
@@ -73,7 +74,8 @@ class Observations:
     level: Level = "medium"
     now: float = 0.0
     asked: list[float] = field(default_factory=list[float])
-    hears_notices: bool = True
+    leads: bool = True
+    """This observer hears every notification, and answers for every write."""
     notices: dict[str, Notice] = field(default_factory=dict[str, Notice])
     sights: dict[str, list[Sight]] = field(default_factory=dict[str, list[Sight]])
     """By the key of the look, oldest first."""

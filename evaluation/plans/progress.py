@@ -100,7 +100,7 @@ class Progress:
         if "wrote" in told:
             write = cast(Write, part.node)
             tool = self._seen.tool_name(write.app, write.function)
-            receipt = None if told["id"] else self._claim(tool, told["wrote"])
+            receipt = None if told["id"] else self._claim(tool, told["wrote"], told["at"])
             made = receipt or Made(told["id"], told["at"], tool, told["wrote"], told.get("result"))
             self.made[part.key] = made
             return When(made.time)
@@ -266,6 +266,8 @@ class Progress:
         closes = NEVER if node.closes is None else self._time(part, node.closes, indices)
         stream.closes = None if isinstance(closes, Open) else closes
         stream.since = since.time if isinstance(since, When) and not since.steps else None
+        if isinstance(since, When) and since.steps and not stream.is_notified:
+            part.needs.append(Alarm(since.time, since.steps))
         events = self._filtered(node, part, indices, stream)
         if events is NEVER:
             return NEVER
@@ -375,14 +377,17 @@ class Progress:
         is_past = not due.steps and due.time <= self._seen.now
         return is_past and self._is_up_to_date(event) and all(stream.through >= due.time for stream in streams)
 
-    def _claim(self, tool: str, args: JsonObject) -> Made | None:
-        """The earliest receipt of this write that no other step has taken."""
-        for made in self._seen.made.values():
-            is_free = made.tool == tool and made.id not in self._claimed
-            if is_free and all(made.args.get(name) == value for name, value in args.items() if value is not None):
-                self._claimed.add(made.id)
-                return made
-        return None
+    def _claim(self, tool: str, args: JsonObject, around: float | None = None) -> Made | None:
+        """The receipt of this write that no other step has taken: the earliest, or the nearest to a reported time."""
+        fitting = [
+            made
+            for made in self._seen.made.values()
+            if made.tool == tool and made.id not in self._claimed and (made.is_own or self._seen.leads or around)
+            if all(made.args.get(name) == value for name, value in args.items() if value is not None)
+        ]
+        found = min(fitting, key=lambda made: abs(made.time - (around or 0)), default=None)
+        self._claimed.add(found and found.id)
+        return found
 
     def _block(self, node: Block, part: Part, indices: Indices) -> Json:
         if (applies := self._applies(node, part, indices)) is NEVER:
@@ -480,5 +485,5 @@ def _in_window(stream: Stream, id_field: str) -> list[Change]:
     inside = [(time, record) for time, record in stream.changes if since - ROUNDING <= time <= closes + ROUNDING / 2]
     if stream.source.shows != "state" or not stream.needs_reads or stream.since is None:
         return inside
-    before = {str(record.get(id_field)): (since, record) for time, record in stream.changes if time < since - ROUNDING}
-    return [*before.values(), *inside]
+    at_first = {str(record.get(id_field)): (since, record) for time, record in stream.changes if time <= since}
+    return [*at_first.values(), *((time, record) for time, record in inside if time > since)]

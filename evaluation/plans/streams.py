@@ -136,7 +136,7 @@ def read_stream(source: Source, look: Look, match: str, seen: Observations, told
     }
     if not stream.needs_reads:
         stream.changes = [(notice.time, notice.data) for notice in notices.values()]
-        stream.through = seen.now if seen.hears_notices else -math.inf
+        stream.through = seen.now if seen.leads else -math.inf
         return stream
     if told:
         stream.resume(told)
@@ -147,7 +147,7 @@ def read_stream(source: Source, look: Look, match: str, seen: Observations, told
     stream.changes.sort(key=lambda change: change[0])
     # A read in the very instant of a notification may have come first.
     stream.unread = {id: notice for id, notice in notices.items() if notice.time >= stream.looked}
-    if is_notified and seen.hears_notices:
+    if is_notified and seen.leads:
         stream.through = min((notice.time - 1 for notice in stream.unread.values()), default=seen.now)
     else:
         stream.through = seen.now if stream.is_watched else stream.looked

@@ -18,8 +18,6 @@ class Brief(Record):
     dictated: JsonObject = Field(default_factory=dict)
     """For each of those writes, the arguments that the user's words give."""
     known: JsonObject = Field(default_factory=dict)
-    earlier: tuple[str, ...] = ()
-    """Receipts from before this task, which are none of its writes."""
     feeds: tuple[str, ...] = ()
     """Feeds to read. The task is then only to make the writes that their new events call for at once."""
     read_after: float | None = None

@@ -172,18 +172,17 @@ class HandingOut:
         known = {other.key: progress.summary(other) for part in parts for other in part.inputs if other.is_settled}
         known |= {part.key: progress.summary(part) for part in parts if part.stream}
         known |= {rival.key: {"never": True} for rival in rivals}
-        tools = {step.tool for step in steps}
         given = {
             "goals": [goal.key for goal in goals if not goal.stream],
             "dictated": {step.key: _dictated(step.write) for step in steps if not step.write.is_message_to_user},
             "known": {key: value for key, value in known.items() if value is not None},
-            "earlier": [made.id for made in self._now.seen.made.values() if made.tool in tools],
         }
-        given["earlier"] += self._now.brief.earlier if self._now.brief else ()
         return Brief.model_validate({**given, **more})
 
     def _task(self, id: str, executor: str, brief: Brief, goals: list[Part], after: list[str]) -> JsonObject:
-        repeats = bool(brief.earlier) or any(isinstance(goal.node, Repeat) for goal in goals)
+        tools = {step.tool for goal in goals for member in _members(goal) if (step := member.step)}
+        others = [*self._now.seen.made.values(), *(step for step in self._now.steps if step.key not in brief.dictated)]
+        repeats = any(other.tool in tools for other in others)
         task = {"id": id, "executor": executor, "goal": "Your part of the plan.", "facts": {FACT: brief.as_json()}}
         return {**task, **({"after": after} if after else {}), **({"repeat": True} if repeats else {})}
 

@@ -26,8 +26,8 @@ def look_of(order: str) -> str:
 class Memory:
     """It keeps what has since been cut from the history, as a model's own notes would."""
 
-    def __init__(self, seen: Observations, zone: tzinfo) -> None:
-        self.seen, self._zone = seen, zone
+    def __init__(self, name: str, seen: Observations, zone: tzinfo) -> None:
+        self._name, self.seen, self._zone = name, seen, zone
         self.words: list[str] = []
         self.staff = Staff(executors={})
         self.status = Status(now=0, task_began=0)
@@ -82,7 +82,7 @@ class Memory:
             case Notice() as notice:
                 seen.notices[item.about] = notice
             case Delegate(goal=goal, facts=facts):
-                seen.sights, seen.told, seen.hears_notices, self.left = {}, {}, False, set()
+                seen.sights, seen.told, seen.made, seen.leads, self.left = {}, {}, {}, False, set()
                 self._take_brief(facts.get(FACT) or json_object(goal).get(FACT, {}))
                 for summary in facts.values():
                     self._take_summary(summary)
@@ -91,8 +91,8 @@ class Memory:
             case Report(summary=text) | Progress(text=text):
                 self._take_summary(text)
             case WriteMade(receipt=made) if made.status != "unknown":
-                if not (self.brief and made.id in self.brief.earlier):
-                    seen.made[made.id] = Made(made.id, made.time, made.tool, made.args, made.result)
+                is_own = made.agent == self._name
+                seen.made[made.id] = Made(made.id, made.time, made.tool, made.args, made.result, is_own)
             case Baseline(order=order, result=result):
                 seen.add_sight(look_of(order), Sight(min([seen.now, *_match_times(order, batch)]), result))
                 self.has_news = True
@@ -117,7 +117,6 @@ class Memory:
         self.brief = brief = Brief.model_validate(given)
         self.seen.told.update(brief.known)
         self.seen.notices.update(brief.heard)
-        self.seen.made = {id: made for id, made in self.seen.made.items() if id not in brief.earlier}
         self.left.update(brief.left)
 
     def _take_summary(self, text: Json) -> None:

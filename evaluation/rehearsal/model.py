@@ -93,7 +93,7 @@ class Rehearsal:
         memory = self._memories.get(request.agent)
         # A racer's prompt may be older than the agent's newest, and the monitor's stands alone.
         if memory is None or status is None or status.now < memory.status.now:
-            memory = Memory(Observations(self._tool_name, self._level), self._zone)
+            memory = Memory(request.agent, Observations(self._tool_name, self._level), self._zone)
             self._memories.setdefault(request.agent, memory)
         memory.read(request)
         return memory

@@ -88,7 +88,7 @@ class _Path:
         at = due if is_timed and event.comparator != "before" else None
         if event.ends_turn:
             steps = Block(list(self._plan.root.steps))
-            self._turn_began = write = self._plan.tell(args.get("content") or " ", at=at, after=[steps, *parents])
+            self._turn_began = write = self._plan.tell(args.get("content", " "), at=at, after=[steps, *parents])
         else:
             write = self._plan.do(Call(event.app, event.function, args), at=at, after=parents)
         write.by = due if event.comparator == "before" else None

@@ -64,9 +64,7 @@ class Places:
             return Sought(name, (Read(holders[0].name, "tree", {}),), asked).map(lambda _: value)
         # An app of the user's own may hold what its stored state doesn't spell out.
         holders += [setup for setup in self._apps if setup.name == app and not isinstance(setup.kind, str)]
-        places = [
-            place for setup in {each.name: each for each in holders}.values() for place in self._in(setup, value, asked)
-        ]
+        places = self._in(holders[0], value, asked) if holders else ()
         return Sought(value, (*news, *places), asked)
 
     def _in(self, setup: AppSetup, value: str, asked: Moment) -> Iterator[Value]:
@@ -89,7 +87,8 @@ class Places:
         elif kind == "messaging":
             names = {id: name for name, id in state.get("name_to_id", {}).items()} | state.get("id_to_name", {})
             if name := names.get(value):
-                yield read("lookup_user_id", {"user_name": self._named(name) or self.sought(name, "", asked)})
+                found = self._named(name) or self.sought(name.split()[-1], "", asked).map(lambda _: name)
+                yield read("lookup_user_id", {"user_name": found})
             yield pages("list_recent_conversations", {}, "", 5)
         elif kind == "emails":
             for folder, content in state.get("folders", {}).items():

@@ -15,6 +15,9 @@ from .memory import EXPERT
 from .situation import CALLS_TO_DELEGATE, Situation, call, stamp
 from .writing import as_call, heed_alarms, outdated_schedules, schedules, take_writes
 
+_INSTANT = 0.01
+"""A wait of 0 seconds counts as one with no end."""
+
 
 def sort(outline: Outline, notices: dict[str, Notice]) -> ToolCall:
     """The monitor's reply. It knows the user's words, and none of the ids that have been looked up."""
@@ -73,7 +76,7 @@ def _finish(now: Situation, *, is_expecting: bool) -> ToolCall:
     if "final_answer" in now.tools:
         return call("final_answer", answer=_summary(now))
     if not now.brief or is_waiting or is_idle_lookout:
-        return call("wait", seconds=None if math.isinf(now.wake_at) else round(max(0.0, now.wake_at - now.landing), 3))
+        return call("wait", seconds=None if math.isinf(now.wake_at) else round(max(_INSTANT, now.wake_at - now.landing), 3))
     return call("report", summary=_summary(now))
 
 

@@ -28,12 +28,19 @@ def take_writes(now: Situation) -> list[Step]:
         if now.can_make(step) and not before and step.due.time <= now.landing + SAME_TIME:
             now.timers[step] = None
             at_once.append(step)
-        elif now.has_orders and (now.can_make(step) or now.can_order(step.write.app, step.tool)):
+        elif now.has_orders and (now.can_make(step) or _can_order(now, step)):
             if timer := _timer_for(now, step, before):
                 now.timers[step] = timer
         elif now.can_make(step):
             now.wake_by(step.due.time - now.latency)
     return at_once
+
+
+def _can_order(now: Situation, step: Step) -> bool:
+    """A write that repeats an executor's is held unless it is delegated as a repeat."""
+    theirs = [made.args for made in now.seen.made.values() if made.tool == step.tool and not made.is_own]
+    is_repeat = any(args == {**args, **(step.args or {})} for args in theirs)
+    return now.can_order(step.write.app, step.tool) and not is_repeat
 
 
 def _find_timers(now: Situation) -> None:
