@@ -195,7 +195,7 @@ class Stage:
         return Fault(time=last, agent="episode", kind=kind, detail=detail)
 
     async def _act(self, world: World) -> None:
-        numbers = itertools.count(1)
+        self._world, numbers = world, itertools.count(1)
         with metered_by(Meter(world.record, lambda: f"d{next(numbers)}", "agent", "agent", self._resolve)):
             await self._play(world)
 
@@ -234,7 +234,8 @@ class Stage:
 
     @cached_property
     def _rehearsal(self) -> Rehearsal:
-        return Rehearsal(self._episode.scenario, offered_name=self.simulation.offered_name, seed=self._episode.seed)
+        episode, names = self._episode, self.simulation.offered_name
+        return Rehearsal(episode.scenario, self._world, names, episode.seed, episode.conditions.notifications)
 
 
 def first_cause(error: BaseException) -> BaseException:

@@ -20,7 +20,7 @@ from typing import TypeAlias
 from ...environment.scenarios.scenario import USER_APP
 from ...protocols.base import Json, JsonObject
 from .feeds import EachEvent, Feed
-from .values import Asked, Moment, Node, Value, Variable, compute, the
+from .values import Asked, Moment, Node, Value, Variable, compute, nodes_in, the
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,11 @@ class Write(Moment):
     @property
     def result(self) -> Value:
         return Result(self)
+
+    @property
+    def dictated(self) -> JsonObject:
+        """The arguments that are known from the words alone."""
+        return {name: value for name, value in self.args.items() if next(nodes_in(value), None) is None}
 
     @property
     def is_message_to_user(self) -> bool:

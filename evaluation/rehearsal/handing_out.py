@@ -10,7 +10,7 @@ from ..plans.feeds import Feed
 from ..plans.observations import Look
 from ..plans.parts import LaterLook, Part, Step, UserMessage, unsettled
 from ..plans.plan import Block, Branch, Loop, Repeat, Write
-from ..plans.values import Happened, Later, Sifted, Value, nodes_in
+from ..plans.values import Happened, Later, Sifted, Value
 from .brief import FACT, Brief
 from .looking import Following, Looking, watch_arguments
 from .memory import EXPERT
@@ -174,7 +174,7 @@ class HandingOut:
         known |= {rival.key: {"never": True} for rival in rivals}
         given = {
             "goals": [goal.key for goal in goals if not goal.stream],
-            "dictated": {step.key: _dictated(step.write) for step in steps if not step.write.is_message_to_user},
+            "dictated": {step.key: step.write.dictated for step in steps if not step.write.is_message_to_user},
             "known": {key: value for key, value in known.items() if value is not None},
         }
         return Brief.model_validate({**given, **more})
@@ -240,10 +240,6 @@ def _all_before(task: _Task) -> Iterable[_Task]:
     for other in task.after:
         yield other
         yield from _all_before(other)
-
-
-def _dictated(write: Write) -> JsonObject:
-    return {name: value for name, value in write.args.items() if next(nodes_in(value), None) is None}
 
 
 def _lasting(brief: Brief) -> set[str]:

@@ -16,7 +16,7 @@ from ...protocols.base import Settings, to_json
 from ...protocols.durations import Seconds
 from ...protocols.errors import InputError
 from ...protocols.files import explain
-from ...protocols.items import Status
+from ...protocols.items import Proposal, Status
 from ...protocols.model import Model, ModelReply, ModelRequest, Tool, ToolCall, Usage
 from ...protocols.world import SEND_TO_USER, World
 from ..plans.observations import Observations
@@ -26,7 +26,8 @@ from ..plans.progress import holds
 from ..solvers import solver_for
 from .memory import Memory
 from .oracle_path import oracle_path
-from .replies import decide, sort
+from .replies import decide
+from .side_roles import review, sort
 from .situation import Situation
 
 PREFIX = "rehearsal/"
@@ -76,11 +77,14 @@ class Rehearsal:
         return _RehearsalModel(spec, options, latency, self, Random(f"{self._seed}/{spec.name}"))
 
     def reply(self, request: ModelRequest, latency: float) -> ModelReply:
-        memory, tools = self._memory(request), {tool.name for tool in request.tools}
-        if len(memory.words) > len(self._outline.plan.messages if self._outline else ()) and "sort" not in tools:
+        items = [item for message in request.messages[-3:] for item in message.items]
+        if proposal := next((item.message for item in items if isinstance(item.message, Proposal)), None):
+            return ModelReply(tool_calls=(review(self._outline, proposal, self._tool_name),))
+        memory = self._memory(request)
+        if len(memory.words) > len(self._outline.plan.messages if self._outline else ()):
             self._outline = Outline(solve(self._solver, memory.words, memory.seen.asked[0]))
         outline = self._outline or Outline(Plan([], 0))
-        if "sort" in tools:
+        if any(tool.name == "sort" for tool in request.tools):
             return ModelReply(tool_calls=(sort(outline, memory.seen.notices),))
         now = Situation(outline, memory, request, self._clock.now(), latency)
         calls = decide(now, request)

@@ -6,9 +6,7 @@ from ...protocols.base import to_json
 from ...protocols.items import Note, Status, WriteMade
 from ...protocols.messages import Notice
 from ...protocols.model import ModelRequest, ToolCall
-from ..plans.feeds import Source
-from ..plans.parts import Outline, Step, When
-from ..plans.plan import Write
+from ..plans.parts import Step, When
 from .handing_out import HandingOut
 from .looking import Looking
 from .memory import EXPERT
@@ -17,14 +15,6 @@ from .writing import as_call, heed_alarms, outdated_schedules, schedules, take_w
 
 _INSTANT = 0.01
 """A wait of 0 seconds counts as one with no end."""
-
-
-def sort(outline: Outline, notices: dict[str, Notice]) -> ToolCall:
-    """The monitor's reply. It knows the user's words, and none of the ids that have been looked up."""
-    apps = {node.app for node in outline.nodes if isinstance(node, Source)}
-    ids = [id for id, notice in notices.items() if notice.app in apps]
-    is_timed = any(node.at is not None or node.by is not None for node in outline.nodes if isinstance(node, Write))
-    return ToolCall(name="sort", args={"urgent": ids if is_timed else [], "later": [] if is_timed else ids})
 
 
 def decide(now: Situation, request: ModelRequest) -> list[ToolCall]:
@@ -76,7 +66,9 @@ def _finish(now: Situation, *, is_expecting: bool) -> ToolCall:
     if "final_answer" in now.tools:
         return call("final_answer", answer=_summary(now))
     if not now.brief or is_waiting or is_idle_lookout:
-        return call("wait", seconds=None if math.isinf(now.wake_at) else round(max(_INSTANT, now.wake_at - now.landing), 3))
+        return call(
+            "wait", seconds=None if math.isinf(now.wake_at) else round(max(_INSTANT, now.wake_at - now.landing), 3)
+        )
     return call("report", summary=_summary(now))
 
 
