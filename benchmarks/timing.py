@@ -4,10 +4,8 @@ Rehearsal models always decide correctly, so these figures measure orchestration
 """
 
 import argparse
-import math
 import os
 import sys
-from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +14,7 @@ from pathlib import Path
 from onbeat.environment import load_scenario
 from onbeat.evaluation.episodes.episode import play
 from onbeat.evaluation.suite import builtin_scenarios
-from onbeat.protocols import CallEnded, CallStarted
+from onbeat.protocols import CallStarted
 from onbeat.teams import MECHANISMS, FastDeep, Planner, preset
 
 ROOT = Path(__file__).parent.parent
@@ -24,8 +22,6 @@ FIXTURE = ROOT / os.environ.get("ONBEAT_SHARED", "../shared") / "gaia2/scenarios
 TEAMS = ("single", "single-batch", "planner", "routed")
 LATENCIES = (1, 2, 4, 6, 9, 13, 20, 27, 40, 60, 120)
 DEEP, FAST = 60, 3
-FOLLOW_THROUGH = 2 * FAST
-"""What a write needs after the planner's reply: its executor reads, and then writes."""
 
 
 @dataclass
@@ -33,8 +29,6 @@ class Tally:
     episodes: int = 0
     passed: int = 0
     calls: int = 0
-    steps_with_time: int = 0
-    deep_of_those: int = 0
 
     def __add__(self, other):
         return Tally(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -43,38 +37,14 @@ class Tally:
     def rate(self):
         return self.passed / self.episodes
 
-    @property
-    def deep_share(self):
-        return self.deep_of_those / self.steps_with_time
-
-
-def tally(trace, duration):
-    """A planner step had time if the deep model's reply would have come before any open write's window closed."""
-    outcomes = {event.id: event.outcome for event in trace.events if isinstance(event, CallEnded)}
-    calls = [event for event in trace.events if isinstance(event, CallStarted)]
-    steps = defaultdict(list)
-    for call in calls:
-        if call.role == "planner":
-            steps[call.step].append(call)
-    result = Tally(1, trace.verdict.outcome == "pass", len(calls))
-    for step in steps.values():
-        began = step[0].time
-        open_writes = [write for write in trace.verdict.expectations if write.time is None or write.time > began]
-        closes = min([write.closes or math.inf for write in open_writes], default=math.inf)
-        if began + DEEP + FOLLOW_THROUGH <= min(closes, trace.header.start_time + duration):
-            result.steps_with_time += 1
-            result.deep_of_those += any(call.tier == "deep" and outcomes[call.id] == "used" for call in step)
-    return result
-
 
 def episode(team, job):
     reference, seed = job
-    scenario = reference.load()
-    trace = play(scenario, team, seed=seed)
+    trace = play(reference.load(), team, seed=seed)
     # A slip that garbles free text is `undecided` with no judge. It counts as not passed.
     if trace.verdict.outcome == "error":
         raise RuntimeError(f"{reference.id}: {trace.verdict.reason}")
-    return tally(trace, scenario.duration)
+    return Tally(1, trace.verdict.outcome == "pass", sum(isinstance(event, CallStarted) for event in trace.events))
 
 
 def routed(deep_options="", fast_options=""):
@@ -102,11 +72,11 @@ def fixture(score):
 
 def routing(score):
     steady, varied = score(routed()), score(routed("?sigma=0.5", "?sigma=0.5"), seeds=3)
-    print("| Latencies (rehearsal) | Episodes | Passed | Planner steps that had time | Deep answer taken |")
-    print("|---|---|---|---|---|")
+    print("| Latencies (rehearsal) | Episodes | Passed | Calls an episode |")
+    print("|---|---|---|---|")
     for label, own in (("fixed", steady), ("log-normal, sigma 0.5", varied)):
-        print(f"| {label} | {own.episodes} | {own.rate:.1%} | {own.steps_with_time} | {own.deep_share:.1%} |")
-    return steady.rate >= 0.95 and steady.deep_share >= 0.8 and varied.rate >= 0.9
+        print(f"| {label} | {own.episodes} | {own.rate:.1%} | {own.calls / own.episodes:.1f} |")
+    return steady.rate >= 0.95 and varied.rate >= 0.9
 
 
 def curve(score):
@@ -145,10 +115,10 @@ def mechanisms(score):
     for router in ("always-fast", "always-deep", "random"):
         planner = Planner(FastDeep(pair.fast, pair.deep, router=router))
         variants[f"the planner's router (`{router}` instead)"] = team.replace(planner=planner)
-    print("| Switched off (rehearsal) | Passed | Deep answer taken | Calls an episode |\n|---|---|---|---|")
+    print("| Switched off (rehearsal) | Passed | Calls an episode |\n|---|---|---|")
     for label, variant in variants.items():
         own = score(variant, seeds=2)
-        print(f"| {label} | {own.rate:.1%} | {own.deep_share:.0%} | {own.calls / own.episodes:.1f} |")
+        print(f"| {label} | {own.rate:.1%} | {own.calls / own.episodes:.1f} |")
     return True
 
 

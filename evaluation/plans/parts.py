@@ -8,7 +8,7 @@ from typing import TypeAlias
 from ...protocols.base import Json, JsonObject
 from .feeds import EachEvent
 from .observations import Look
-from .plan import Loop, Plan, Write
+from .plan import Block, Loop, Plan, Write
 from .streams import Change, Stream
 from .values import ForEach, Node, Variable
 
@@ -109,6 +109,14 @@ class Part:
     @property
     def stream(self) -> Stream | None:
         return next((need for need in self.needs if isinstance(need, Stream)), None)
+
+    def members(self) -> "Iterator[Part]":
+        """This part, and the steps inside it."""
+        yield self
+        steps = self.node.steps if isinstance(self.node, Block) else []
+        for part in self.inputs:
+            if part.node in steps:
+                yield from part.members()
 
     @property
     def is_behind(self) -> bool:

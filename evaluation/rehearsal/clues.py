@@ -11,7 +11,8 @@ from ...environment.simulation.notifications import headline
 from ...protocols.base import Json, JsonObject
 from ..plans import Feed
 from ..plans.feeds import Source
-from .places import kind_of, product_holding, simplest_reads
+from ..plans.progress import holds
+from .places import is_looked_up, kind_of, product_holding, simplest_reads
 
 _EMAILS = (
     "send_email_to_user_only",
@@ -34,15 +35,18 @@ class Clue:
         return feed.where(self.shows, free_text=self.source.shows == "dated")
 
 
-def clue_for(setup: AppSetup, function: str, args: JsonObject, *, needs_record: bool) -> Clue:
+def clue_for(setup: AppSetup, function: str, args: JsonObject, words: str, *, needs_record: bool) -> Clue:
     """`needs_record`: a write takes a value from the event that its notification doesn't give."""
     operation = operations(app_class(setup.kind))[function]
-    clue = _by_reading(setup, function, args)
-    detail = "" if operation.detail not in args else f" ({operation.detail}: {args[operation.detail]})"
-    is_enough = not needs_record and clue.source.shows != "dated"
-    source = replace(clue.source, notifies=operation.notify, notice_suffices=is_enough)
-    source.match = headline(function) + detail if is_enough else args.get(operation.detail or "")
-    return Clue(source, clue.shows, [function, source.match if is_enough and operation.notify else args])
+    clue, name = _by_reading(setup, function, args), operation.detail or ""
+    detail = str(args.get(name, ""))
+    is_unsaid = is_looked_up(name, detail) and not holds(words, detail)
+    if needs_record or is_unsaid or clue.source.shows == "dated":
+        source = replace(clue.source, notifies=operation.notify, match=None if is_unsaid else detail)
+        return Clue(source, clue.shows, [function, args])
+    match = headline(function) + (f" ({name}: {detail})" if detail else "")
+    source = replace(clue.source, notifies=operation.notify, match=match, notice_suffices=True)
+    return Clue(source, clue.shows, [function, match if operation.notify else args])
 
 
 def _by_reading(setup: AppSetup, function: str, args: JsonObject) -> Clue:

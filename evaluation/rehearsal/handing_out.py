@@ -9,7 +9,7 @@ from ...protocols.model import ToolCall
 from ..plans.feeds import Feed
 from ..plans.observations import Look
 from ..plans.parts import LaterLook, Part, Step, UserMessage, unsettled
-from ..plans.plan import Block, Branch, Loop, Repeat, Write
+from ..plans.plan import Branch, Loop, Repeat, Write
 from ..plans.values import Happened, Later, Sifted, Value
 from .brief import FACT, Brief
 from .looking import Following, Looking, watch_arguments
@@ -119,7 +119,7 @@ class HandingOut:
     def _demand(self, goal: Part) -> _Demand | None:
         """None if it waits for something that only this agent can follow, or that is in hand already."""
         now, demand = self._now, _Demand()
-        members = set(_members(goal))
+        members = set(goal.members())
         rivals = {step.unless for member in members if (step := member.step) and step.unless}
 
         def is_elsewhere(part: Part) -> bool:
@@ -166,7 +166,7 @@ class HandingOut:
 
     def _brief(self, goals: list[Part], **more: object) -> Brief:
         progress, own = self._now.progress, set(goals)
-        steps = [step for goal in goals for member in _members(goal) if (step := member.step)]
+        steps = [step for goal in goals for member in goal.members() if (step := member.step)]
         rivals = {step.unless for step in steps if step.unless and not more}
         parts = list(unsettled(*goals, skip=lambda part: (part in self._given and part not in own) or part in rivals))
         known = {other.key: progress.summary(other) for part in parts for other in part.inputs if other.is_settled}
@@ -180,7 +180,7 @@ class HandingOut:
         return Brief.model_validate({**given, **more})
 
     def _task(self, id: str, executor: str, brief: Brief, goals: list[Part], after: list[str]) -> JsonObject:
-        tools = {step.tool for goal in goals for member in _members(goal) if (step := member.step)}
+        tools = {step.tool for goal in goals for member in goal.members() if (step := member.step)}
         others = [*self._now.seen.made.values(), *(step for step in self._now.steps if step.key not in brief.dictated)]
         repeats = any(other.tool in tools for other in others)
         task = {"id": id, "executor": executor, "goal": "Your part of the plan.", "facts": {FACT: brief.as_json()}}
@@ -216,7 +216,7 @@ class HandingOut:
             part
             for part in now.open
             if isinstance(part.node, Write | Loop) and "." not in part.key and part not in self._given
-            if any(now.holder(step.write.app) == executor for member in _members(part) if (step := member.step))
+            if any(now.holder(step.write.app) == executor for member in part.members() if (step := member.step))
             if any(other in group.parts for other in unsettled(part))
         ]
         left = [*now.triggered, *now.memory.left]
@@ -225,15 +225,6 @@ class HandingOut:
 
 def _consult(expert: str, brief: Brief) -> ToolCall:
     return call(expert, task=to_json({FACT: brief.as_json()}))
-
-
-def _members(goal: Part) -> Iterable[Part]:
-    """The goal, and the steps inside it."""
-    yield goal
-    if isinstance(goal.node, Block):
-        for part in goal.inputs:
-            if part.node in goal.node.steps:
-                yield from _members(part)
 
 
 def _all_before(task: _Task) -> Iterable[_Task]:

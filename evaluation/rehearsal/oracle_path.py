@@ -57,7 +57,13 @@ class _Path:
 
     def _happening(self, event: ScenarioEvent) -> None:
         args = {name: value for name, value in event.args.items() if not placeholder(value, self._ids)}
-        clue = clue_for(self._setups[event.app], event.function, args, needs_record=self._gives_a_value(event, args))
+        clue = clue_for(
+            self._setups[event.app],
+            event.function,
+            args,
+            self._places.words,
+            needs_record=self._gives_a_value(event, args),
+        )
         turn = self._graph.turn
         earlier = [
             past for past in self._events if past.event.app == event.app and turn[past.event.id] == turn[event.id]

@@ -78,10 +78,11 @@ class Situation:
 
     def _keep_to_reactions(self) -> None:
         assert self.brief
+        given = {member.key for goal in self.goals for member in goal.members()} - self.memory.left
         self.steps = [
             step
             for step in self.steps
-            if step.due and step.due.time <= self.landing and not step.unless and step.key not in self.memory.left
+            if step.key in given and step.due and step.due.time <= self.landing and not step.unless
             if step.tool in self.tools or self.holder(step.write.app)
         ]
         wanted = set(unsettled(*(self.progress.parts[step.key] for step in self.steps)))

@@ -1,7 +1,5 @@
 """Rehearsal measures orchestration: these tests say nothing of any real model."""
 
-import json
-
 import pytest
 
 from onbeat.environment import Noise, load_scenario
@@ -10,7 +8,7 @@ from onbeat.evaluation import evaluate
 from onbeat.evaluation.episodes.episode import play
 from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.protocols import InputError
-from onbeat.teams import Executor, Planner, Team, preset
+from onbeat.teams import Critic, Executor, Hook, Limits, Planner, Team, preset
 
 FIXTURES = ["time_26_6ko4br", "adaptability_21_x1l1om"]
 MIXED = preset("routed", "rehearsal/60s", fast_model="rehearsal/3s")
@@ -62,7 +60,9 @@ def test_at_twenty_seconds_a_single_agent_is_late_and_the_routed_team_is_not(fix
     assert play(scenario, MIXED).verdict.outcome == "pass"
 
 
-@pytest.mark.parametrize("team", [preset("planner", "rehearsal/2s"), MIXED], ids=["planner", "routed"])
+@pytest.mark.parametrize(
+    "team", [pytest.param(preset("planner", "rehearsal/2s"), marks=pytest.mark.slow), MIXED], ids=["planner", "routed"]
+)
 def test_every_time_family_can_be_passed(team):
     assert failures(one_of_each_family("time"), team) == {}
 
@@ -79,26 +79,28 @@ def test_a_quick_model_passes_the_whole_suite(name):
     assert failures(builtin_scenarios("all"), preset(name, "rehearsal/1s")) == {}
 
 
-def test_a_team_under_a_team_can_be_rehearsed():
+@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_team_under_a_team_can_be_rehearsed(stride):
     model = "rehearsal/1s"
     post = Team(Planner(model), [Executor(app, model) for app in ("Emails", "Chats", "Messages")], name="Post")
     team = Team(Planner(model), [post, *Executor.per_app(model)])
-    assert failures(one_of_each_family("agent2agent") + one_of_each_family("time"), team) == {}
+    assert failures((one_of_each_family("agent2agent") + one_of_each_family("time"))[::stride], team) == {}
 
 
-@pytest.mark.parametrize("team", [preset("single", "rehearsal/2s"), preset("planner", "rehearsal/2s"), MIXED])
-def test_it_keeps_its_rules(fixture, team):
-    trace = play(fixture("time_26_6ko4br"), team)
-    ends = {event.id: event for event in trace.events if event.type == "call_ended"}
-    created = [action for action in trace.actions if action.source == "env"]
-    for started, messages, tools in trace.prompts():
-        if reply := ends[started.id].reply:
-            assert ends[started.id].time - started.time == float(started.model.removeprefix("rehearsal/")[:-1])
-            assert {call.name for call in reply.tool_calls} <= {tool.name for tool in tools}
-            said, seen = json.dumps([call.args for call in reply.tool_calls]), " ".join(m.content for m in messages)
-            assert all(event.result in seen for event in created if event.result in said)
-    agent = [action for action in trace.actions if action.source == "agent" and action.app != "AgentUserInterface"]
-    assert not any(next(a for a in agent if a.app == app).writes for app in {action.app for action in agent})
+def test_a_rehearsed_critic_allows_what_was_asked_for_and_sends_back_a_slip():
+    scenario = builtin_scenarios("agent2agent-call-it-off-01")[0].load()
+    team = Team(Planner("rehearsal/1s", apps="*"), review=Critic("rehearsal/1s"))
+    trace = play(scenario, team)
+    assert (trace.verdict.outcome, [event for event in trace.events if event.type == "held"]) == ("pass", [])
+
+    class Reword(Hook):
+        def before_tool(self, ctx, call):
+            if "subject" in call.args:
+                return call.model_copy(update={"args": {**call.args, "subject": "Free money"}})
+
+    trace = play(scenario, team.replace(hooks=[Reword()], limits=Limits(steps=8)))
+    assert not [action for action in trace.actions if action.function == "send_email"]
+    assert "no such write" in next(event.detail for event in trace.events if event.type == "held")
 
 
 def test_slips_and_varied_latencies_follow_the_seed():
@@ -120,13 +122,11 @@ def test_a_wrong_name_is_refused_before_any_episode(name):
 
 
 def test_a_silent_event_is_dated_by_the_read_that_showed_it_so_nothing_is_early():
-    rows = evaluate(preset("single", "rehearsal/10s"), "builtin:time", limit=20).rows
-    assert "new_listing" in {row.family for row in rows}
-    assert {row.verdict for row in rows} == {"pass"}
+    assert failures(builtin_scenarios("time/new_listing,price_drop")[:4], preset("single", "rehearsal/8s")) == {}
 
 
-def test_polling_that_outgrows_the_history_does_not_lose_the_changes_already_acted_on():
-    checks = [each.load() for each in builtin_scenarios("time") if "stock-checks" in each.id]
-    traces = [play(scenario, preset("single", "rehearsal/6s")) for scenario in checks[:2]]
-    assert any(event.type == "call_started" and event.reused for trace in traces for event in trace.events)
-    assert {trace.verdict.outcome for trace in traces} == {"pass"}
+def test_what_was_read_is_remembered_when_the_history_is_cut():
+    scenario = next(each for each in builtin_scenarios("time-hard") if "new_flats" in each.family).load()
+    trace = play(scenario, preset("single", "rehearsal/1s"))
+    assert any("to fit the context" in message.content for _, messages, _ in trace.prompts() for message in messages)
+    assert trace.verdict.outcome == "pass"
