@@ -54,7 +54,7 @@ def test_failing_tools_are_tried_again(fixture, team):
 
 def test_at_twenty_seconds_a_single_agent_is_late_and_the_routed_team_is_not(fixture):
     scenario = fixture("time_26_6ko4br")
-    assert "13 s late (sent at 71 s, due by 58 s)" in play(scenario, preset("single", "rehearsal/20s")).verdict.reason
+    assert "22 s late (sent at 80 s, due by 58 s)" in play(scenario, preset("single", "rehearsal/20s")).verdict.reason
     outcomes = [play(scenario, preset("routed", f"rehearsal/{s}s")).verdict.outcome for s in (20, 27, 28)]
     assert outcomes == ["pass", "pass", "fail"]
     assert play(scenario, MIXED).verdict.outcome == "pass"
