@@ -234,8 +234,8 @@ class Stage:
 
     @cached_property
     def _rehearsal(self) -> Rehearsal:
-        episode, names = self._episode, self.simulation.offered_name
-        return Rehearsal(episode.scenario, self._world, names, episode.seed, episode.conditions.notifications)
+        episode = self._episode
+        return Rehearsal(episode.scenario, self.simulation, self._world, episode.seed, episode.conditions.notifications)
 
 
 def first_cause(error: BaseException) -> BaseException:

@@ -28,7 +28,6 @@ class Memory:
 
     def __init__(self, name: str, seen: Observations, zone: tzinfo) -> None:
         self._name, self.seen, self._zone = name, seen, zone
-        self.words: list[str] = []
         self.staff = Staff(executors={})
         self.status = Status(now=0, task_began=0)
         self.newest: Sequence[Item] = ()
@@ -76,8 +75,7 @@ class Memory:
         match item.message:
             case Staff() as staff:
                 self.staff = staff
-            case Notice(app=None, text=text, time=time):
-                self.words.append(text)
+            case Notice(app=None, time=time):
                 seen.asked.append(time)
             case Notice() as notice:
                 seen.notices[item.about] = notice

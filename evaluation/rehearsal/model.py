@@ -1,6 +1,5 @@
 """`rehearsal/20s`: a stand-in that always decides correctly, and takes 20 simulated seconds to do so."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 from urllib.parse import parse_qsl
@@ -10,18 +9,20 @@ from pydantic import Field, ValidationError
 
 from ...environment.scenarios.scenario import USER_APP, Scenario
 from ...environment.simulation.notifications import Level
+from ...environment.simulation.world import Simulation
 from ...models.latency import Latency, parse_latency
 from ...models.spec import ModelSpec
 from ...protocols.base import Settings, to_json
 from ...protocols.durations import Seconds
 from ...protocols.errors import InputError
+from ...protocols.events import Action
 from ...protocols.files import explain
 from ...protocols.items import Proposal, Status
 from ...protocols.model import Model, ModelReply, ModelRequest, Tool, ToolCall, Usage
 from ...protocols.world import SEND_TO_USER, World
 from ..plans.observations import Observations
 from ..plans.parts import Outline
-from ..plans.plan import Plan, solve
+from ..plans.plan import solve
 from ..plans.progress import holds
 from ..solvers import solver_for
 from .memory import Memory
@@ -61,14 +62,13 @@ def check_rehearsal_name(spec: ModelSpec) -> _Options:
 class Rehearsal:
     """Makes the rehearsal models of one episode, and holds its plan and each agent's memory."""
 
-    def __init__(
-        self, scenario: Scenario, world: World, offered_name: Callable[[str, str], str], seed: int, level: Level
-    ) -> None:
+    def __init__(self, scenario: Scenario, simulation: Simulation, world: World, seed: int, level: Level) -> None:
         self._solver = solver_for(scenario) or oracle_path(scenario)
-        self._clock, self._zone, self._offered_name = world.clock, world.timezone, offered_name
+        self._events, self._offered_name = simulation.events, simulation.offered_name
+        self._clock, self._zone = world.clock, world.timezone
         self._level: Level = level
         self._seed = f"{seed}/{scenario.id}"
-        self._outline: Outline | None = None
+        self._outlines: dict[int, Outline] = {}
         self._memories: dict[str, Memory] = {}
 
     def model(self, spec: ModelSpec) -> Model:
@@ -79,17 +79,26 @@ class Rehearsal:
     def reply(self, request: ModelRequest, latency: float) -> ModelReply:
         items = [item for message in request.messages[-3:] for item in message.items]
         if proposal := next((item.message for item in items if isinstance(item.message, Proposal)), None):
-            return ModelReply(tool_calls=(review(self._outline, proposal, self._tool_name),))
+            return ModelReply(tool_calls=(review(self._outline(), proposal, self._tool_name),))
         memory = self._memory(request)
-        if len(memory.words) > len(self._outline.plan.messages if self._outline else ()):
-            self._outline = Outline(solve(self._solver, memory.words, memory.seen.asked[0]))
-        outline = self._outline or Outline(Plan([], 0))
+        outline = self._outline(len(memory.seen.asked) if memory.status.now else 0)
         if any(tool.name == "sort" for tool in request.tools):
             return ModelReply(tool_calls=(sort(outline, memory.seen.notices),))
         now = Situation(outline, memory, request, self._clock.now(), latency)
         calls = decide(now, request)
         used = [value for value in now.progress.unfounded if holds([made.args for made in calls], value)]
         return ModelReply(content=UNFOUNDED + to_json(used) if used else "", tool_calls=tuple(calls))
+
+    def _outline(self, messages: int = 0) -> Outline:
+        """The plan for the user's first messages, or for all so far. It stands for what a brief would say in words."""
+        if messages not in self._outlines:
+            actions = (event for event in self._events if isinstance(event, Action))
+            asked = [action for action in actions if action.source == "user"][: messages or None]
+            messages = len(asked)
+            if messages not in self._outlines:
+                words = [str(action.args.get("content") or "") for action in asked]
+                self._outlines[messages] = Outline(solve(self._solver, words, asked[0].time))
+        return self._outlines[messages]
 
     def _memory(self, request: ModelRequest) -> Memory:
         items = (item.message for message in reversed(request.messages) for item in reversed(message.items))

@@ -17,9 +17,8 @@ def sort(outline: Outline, notices: dict[str, Notice]) -> ToolCall:
     return ToolCall(name="sort", args={"urgent": ids if is_timed else [], "later": [] if is_timed else ids})
 
 
-def review(outline: Outline | None, proposal: Proposal, tool_name: Callable[[str, str], str]) -> ToolCall:
-    """With no plan, as when no agent is rehearsed, it can't tell and allows the write."""
-    is_asked_for = outline is None or any(
+def review(outline: Outline, proposal: Proposal, tool_name: Callable[[str, str], str]) -> ToolCall:
+    is_asked_for = any(
         tool_name(node.app, node.function) == proposal.tool
         and all(proposal.args.get(name) == value for name, value in node.dictated.items())
         for node in outline.nodes
