@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callab
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
-from functools import partial
+from functools import lru_cache, partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, cast
 
@@ -159,8 +159,8 @@ def _without_null(schema: JsonObject) -> JsonObject:
     return {**options[0], **rest} if len(options) == 1 else {"anyOf": options, **rest}
 
 
-def _compact(schema: JsonObject, unwanted: tuple[str, ...] = ()) -> tuple[JsonObject, JsonObject]:
-    """A pydantic schema with no titles and its references written out, and the definitions that recursion needs."""
+def _compact(schema: JsonObject, unwanted: str = "title") -> tuple[JsonObject, JsonObject]:
+    """A pydantic schema less one keyword, with its references written out, and the definitions that recursion needs."""
     definitions: JsonObject = schema.pop("$defs", {})
     recursive: list[str] = []
 
@@ -178,7 +178,7 @@ def _compact(schema: JsonObject, unwanted: tuple[str, ...] = ()) -> tuple[JsonOb
                 result[key] = value
             elif key == "properties":
                 result[key] = {field: visit(child, inside) for field, child in value.items()}
-            elif key not in ("title", "discriminator", *unwanted):
+            elif key not in ("discriminator", unwanted):
                 result[key] = value if key in ("default", "const", "enum", "examples") else visit(value, inside)
         return result
 
@@ -270,14 +270,26 @@ def read_result(function: Callable[..., Any]) -> JsonObject | None:
             annotation = cast(Any, list)[typing.get_args(annotation)[0]]
         if shape := _shape(annotation):
             return shape.schema or None
-        described = TypeAdapter[Any](annotation).json_schema(mode="serialization", schema_generator=_ResultSchema)
-        schema, definitions = _compact(described, unwanted=("default",))
+        try:
+            return _described(annotation)
+        except TypeError:  # its metadata can't be hashed
+            return _described.__wrapped__(annotation)
     except Exception:  # an annotation can be any expression, and a tool works without this schema
         return None
+
+
+@lru_cache(maxsize=256)
+def _described(annotation: Any) -> JsonObject:
+    """Many tools return the same type. A record keeps its class's name as its title."""
+    described = TypeAdapter[Any](annotation).json_schema(mode="serialization", schema_generator=_ResultSchema)
+    schema, definitions = _compact(described, unwanted="default")
     return {**schema, "$defs": definitions} if definitions else schema
 
 
 class _ResultSchema(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
     def field_is_required(self, field: Any, total: bool) -> bool:
         """A field with a default is always there in a result."""
         return field["schema"]["type"] == "default" or super().field_is_required(field, total)

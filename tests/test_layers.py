@@ -19,7 +19,18 @@ MAY_IMPORT = {
     "serving": {"protocols", "environment", "models", "teams"},
     "cli": {"protocols", "environment", "models", "teams", "verifier", "evaluation", "serving"},
 }
-TEAM_LAYERS = ["spec", "context", "thinking", "writes", "orders", "delegation", "tools", "agents", "runtime"]
+TEAM_LAYERS = [
+    "spec",
+    "context",
+    "thinking",
+    "writes",
+    "orders",
+    "delegation",
+    "programs",
+    "tools",
+    "agents",
+    "runtime",
+]
 MOST_MODULES = 16
 
 

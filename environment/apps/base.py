@@ -41,10 +41,13 @@ def _time_schema(*_: object) -> CoreSchema:
     )
 
 
-_SHOWN_AS_NUMBER = WithJsonSchema({"type": "number"}, mode="serialization")
+def shown_as(kind: str, description: str = "") -> WithJsonSchema:
+    """How a result's schema gives a field, where its type doesn't say enough."""
+    return WithJsonSchema({"type": kind, **({"description": description} if description else {})}, mode="serialization")
 
-Number: TypeAlias = Annotated[float, GetPydanticSchema(_number_schema), _SHOWN_AS_NUMBER]
-Time: TypeAlias = Annotated[float, GetPydanticSchema(_time_schema), _SHOWN_AS_NUMBER]
+
+Number: TypeAlias = Annotated[float, GetPydanticSchema(_number_schema), shown_as("number")]
+Time: TypeAlias = Annotated[float, GetPydanticSchema(_time_schema), shown_as("number", "Unix seconds")]
 
 # Fields that a scenario may leave out. An id that is left out is filled in when the app starts.
 Id: TypeAlias = Annotated[str, Field(default="")]
@@ -124,7 +127,7 @@ def mentions(query: str, *texts: str | None) -> bool:
 
 
 class PageRange(TypedDict):
-    range: list[int]
+    range: Annotated[list[int], Field(description="this page's offset, and the next one's")]
     total: int
 
 

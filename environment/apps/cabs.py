@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from ...protocols.base import JsonObject
 from ...protocols.errors import ToolError
@@ -19,14 +20,14 @@ class Ride(Stored):
     start_location: Maybe[str]
     end_location: Maybe[str]
     price: Maybe[Number]
-    duration: Maybe[Number]
+    duration: Annotated[Maybe[Number], Field(description="minutes")]
     time_stamp: Maybe[Time]
     distance_km: Maybe[Number]
     delay: Maybe[Number]
     delay_history: ListOf[JsonObject]
     # Left over in Gaia2's files, and dropped on loading.
-    seed: NotRequired[Any]
-    cab_app: NotRequired[Any]
+    seed: NotRequired[SkipJsonSchema[Any]]
+    cab_app: NotRequired[SkipJsonSchema[Any]]
 
 
 class Service(Stored):

@@ -1,6 +1,6 @@
 """The calendar."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 from pydantic import Field, ValidationError
 
@@ -24,9 +24,11 @@ from .base import (
     mentions,
     page_range,
     parse_time,
+    shown_as,
 )
 
 _HOUR, _DAY = 3600, 86400
+_Readable: TypeAlias = Annotated[str, shown_as("string", "Weekday, YYYY-MM-DD HH:MM:SS")]
 
 
 class CalendarEvent(Stored):
@@ -38,8 +40,8 @@ class CalendarEvent(Stored):
     description: Maybe[str]
     location: Maybe[str]
     attendees: ListOf[str]
-    start_strftime: Maybe[str]
-    end_strftime: Maybe[str]
+    start_strftime: Maybe[_Readable]
+    end_strftime: Maybe[_Readable]
 
 
 class EventPage(PageRange):

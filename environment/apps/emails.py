@@ -39,7 +39,7 @@ class ShownEmail(Stored):
     parent_id: str | None
     cc: list[str] | None
     attachments: list[str]
-    timestamp: float
+    timestamp: Time
     is_read: bool | None
 
 

@@ -20,8 +20,8 @@ class UserMessage(Stored):
 
 
 class CurrentTime(Stored):
-    current_timestamp: float
-    current_datetime: str
+    current_timestamp: Time
+    current_datetime: Annotated[str, Field(description="UTC, YYYY-MM-DD HH:MM:SS")]
     current_weekday: str
 
 

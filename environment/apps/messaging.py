@@ -38,7 +38,7 @@ class Conversation(Stored):
 class ShownMessage(Stored):
     sender_id: str
     message_id: str
-    timestamp: float
+    timestamp: Time
     content: str | None
     attachment_name: NotRequired[str | None]
     sender_name: NotRequired[str]
@@ -49,7 +49,7 @@ class ShownConversation(Stored):
     messages: list[ShownMessage]
     title: str
     conversation_id: str
-    last_updated: float
+    last_updated: Time
 
 
 class MessageRange(Stored):

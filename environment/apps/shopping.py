@@ -20,7 +20,7 @@ class Item(Stored):
 class Product(Stored):
     name: str
     product_id: Id
-    variants: MapOf[Item]
+    variants: Annotated[MapOf[Item], Field(description="by item_id")]
 
 
 class CartItem(Item):
@@ -29,14 +29,14 @@ class CartItem(Item):
 
 class Order(Stored):
     order_status: str
-    order_date: str | Number
+    order_date: Annotated[str | Number, Field(description="ISO 8601 text or Unix seconds")]
     order_total: Number
     order_id: Id
     order_items: MapOf[CartItem]
 
 
 class ProductPage(Stored):
-    products: dict[str, str]
+    products: Annotated[dict[str, str], Field(description="product_id by name")]
     metadata: PageRange
 
 

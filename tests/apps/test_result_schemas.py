@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -7,9 +8,13 @@ from jsonschema import Draft202012Validator
 from onbeat.environment.app import AppContext, operations
 from onbeat.environment.instances import create_app
 from onbeat.environment.scenarios.scenario import AppSetup
+from onbeat.evaluation.episodes.episode import play
+from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.protocols import InputError, ToolError
 
 APPS = ["Contacts", "Emails", "Chats", "Calendar", "Shopping", "RentAFlat", "Cabs", "City", "Files"]
+ARGUMENTS = {"query": "e", "product_name": "e", "idx": 0, "user_name": "a", "path": "/"}
+ARGUMENTS |= {"start_datetime": "2000-01-01 00:00:00", "end_datetime": "2100-01-01 00:00:00"}
 
 
 def closed(schema):
@@ -47,3 +52,21 @@ def test_every_result_of_a_built_in_app_fits_its_schema(name, monkeypatch):
             Draft202012Validator(closed(schema)).validate(result)
             checked.add(operation.name)
     assert len(checked) >= 0.7 * len(tools)
+
+
+@pytest.mark.parametrize("split", ["time-hard", "agent2agent-hard"])
+def test_what_agents_get_in_a_built_in_world_fits_the_schemas(split):
+    checked = set()
+
+    async def reader(world):
+        tools = {tool.name: tool for app in world.apps for tool in app.tools if not tool.writes}
+        for name, tool in tools.items():
+            required = tool.parameters.get("required", [])
+            if set(required) <= ARGUMENTS.keys() and "wait" not in name:
+                with suppress(ToolError):
+                    result = await world.call(name, {key: ARGUMENTS[key] for key in required})
+                    Draft202012Validator(closed(tool.result_schema)).validate(result)
+                    checked.add(name)
+
+    play(builtin_scenarios(split)[0].load(), reader)
+    assert len(checked) >= 30, checked

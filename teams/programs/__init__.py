@@ -1,0 +1,1 @@
+"""Standing orders written in Python, which run in a sandbox."""
