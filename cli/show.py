@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -59,6 +60,7 @@ def _one_line(text: str) -> str:
 def _lines(trace: Trace, prompts: bool) -> Iterator[tuple[float, str, str]]:
     calls: dict[str, CallStarted] = {}
     told = {str(action.args.get("content")) for action in trace.actions if action.function == "send_message_to_user"}
+    rejections = _Rejections(trace)
     for event in trace.events:
         match event.type:
             case "action":
@@ -69,6 +71,8 @@ def _lines(trace: Trace, prompts: bool) -> Iterator[tuple[float, str, str]]:
                     yield event.time, event.envelope.sender, _message(event.envelope, trace.header.start_time)
             case "call_started":
                 calls[event.id] = event
+                for rejection in () if prompts else rejections.new_in(event):
+                    yield event.time, event.agent, rejection
                 tier = "" if event.tier == "only" else f" ({event.tier}{': ' * bool(event.reason)}{event.reason})"
                 yield event.time, event.agent, f"asks {event.model}{tier}"
                 for message in event.messages if prompts else ():
@@ -93,6 +97,31 @@ def _lines(trace: Trace, prompts: bool) -> Iterator[tuple[float, str, str]]:
             case "wrote":
                 if event.receipt.status == "unknown":  # any other is already there as the world's action
                     yield event.time, event.receipt.agent, f"outcome unknown: {event.receipt.tool}"
+
+
+class _Rejections:
+    """Calls that the runtime sent back. No event records them, so they are read from the agent's next prompt."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._on_other_lines = {event.detail for event in trace.events if event.type == "held"}
+        self._on_other_lines |= {action.error for action in trace.actions if action.error}
+        self._seen: set[tuple[str, str | None, str]] = set()
+
+    def new_in(self, call: CallStarted) -> Iterator[str]:
+        names = {made.id: made.name for message in call.messages for made in message.tool_calls}
+        for message in call.messages:
+            key = call.agent, message.tool_call_id, message.content
+            if message.role == "tool" and key not in self._seen and (error := _error_in(message.content)):
+                self._seen.add(key)  # calls that race repeat one prompt
+                if error not in self._on_other_lines:
+                    yield f"gets an error from {names.get(message.tool_call_id or '', 'a call')}: {error}"
+
+
+def _error_in(result: str) -> str | None:
+    try:
+        return str(json.loads(result)["error"]) if result.startswith('{"error":') else None
+    except ValueError:  # a hook has rewritten it
+        return None
 
 
 def _repeats_a_message_to_the_user(envelope: Envelope, told: set[str]) -> bool:

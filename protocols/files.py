@@ -133,7 +133,10 @@ def explain(error: ValidationError, most: int = 3, *, of: type[BaseModel] | None
     `of` is the model that refused the data, from which an unknown key gets the one that was probably meant.
     """
     problems: list[str] = []
-    for problem in error.errors(include_url=False)[:most]:
+    found = error.errors(include_url=False)
+    # pydantic also calls a list too short once it has refused the items, which sends the reader the wrong way.
+    holders = {each["loc"][:depth] for each in found for depth in range(len(each["loc"]))}
+    for problem in [each for each in found if each["type"] != "too_short" or each["loc"] not in holders][:most]:
         location, message = problem["loc"], problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             message = f"unknown key; {(of and _meant(of, location)) or 'check its spelling'}"

@@ -64,8 +64,8 @@ def enter(player: object, name: str | None = None, aliases: Aliases | None = Non
         agent: Agent = player  # pyright: ignore[reportAssignmentType]
         return Entrant(name or getattr(agent, "__name__", type(agent).__name__), agent)
     raise InputError(
-        f'{player!r:.70} is no team. Give a Team, such as preset("routed", "openai/gpt-5.6-luna"), '
-        'an async function of a World, or "oracle".'
+        f'{player!r:.70} is no team. Give a Team, such as preset("routed", "openai/gpt-5.6-luna") or '
+        'load_team("team.toml"), an async function of a World, or "oracle".'
     )
 
 

@@ -181,9 +181,14 @@ def notes_on(rows: Sequence[Row], scores: Sequence[Score], planned: int | None) 
             "times are those of the others. Raise --max-cost and give the same --out to play them."
         )
     if errors := sum(score.errors for score in per_split) - capped:
+        reasons = [
+            row.reason for row in rows if row.verdict == "error" and "spending cap was reached" not in row.reason
+        ]
+        commonest = max(sorted(set(reasons)), key=Counter(reasons).__getitem__, default="")
         yield (
             f"{counted(errors, 'episode')} ended in error, which is no failure of the team, so rates are ranges, "
             "and costs and times are those of the others. The same command with the same --out tries them again."
+            + (f" The commonest reason: {' '.join(commonest.split())[:200]!r}" if commonest else "")
         )
     yield from _call_notes(rows)
     yield from _growth_notes(rows) if planned is None or planned <= len(rows) else ()

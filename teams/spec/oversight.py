@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
+from difflib import get_close_matches
 from typing import TypeAlias, TypeVar
 
 from ...models.spec import ModelRef
@@ -43,8 +44,23 @@ def checked_hooks(hooks: Iterable[object]) -> tuple[Hook, ...]:
             raise InputError(f"{hook!r:.70} is no hook. Give an instance of a class that extends Hook.")
         if inspect.iscoroutinefunction(hook.on_message):
             raise InputError(f"{type(hook).__name__}.on_message can't be async, since messages take no time.")
+        _check_method_names(type(hook))
         checked.append(hook)
     return tuple(checked)
+
+
+def _check_method_names(kind: type[Hook]) -> None:
+    """A misspelt method would never be called, and a guard would be off with no sign of it."""
+    methods = [name for name in vars(Hook) if not name.startswith("_")]
+    for name in dir(kind):
+        if name.startswith("_") or name in methods or not inspect.isfunction(getattr(kind, name, None)):
+            continue
+        for meant in get_close_matches(name, methods, 1, cutoff=0.8):
+            if getattr(kind, meant) is getattr(Hook, meant):
+                raise InputError(
+                    f"{kind.__name__}.{name} would never be called. Did you mean {meant}? "
+                    "If it is a helper, begin its name with an underscore."
+                )
 
 
 @dataclass(frozen=True)

@@ -244,6 +244,8 @@ class Team:
         _check_members(self.planner, self.executors)
         check_types(self.name, task=self.task, result=self.result)
         if self.deps is not None:
+            if not callable(self.deps):  # its value is not shown, since it may hold a key
+                raise InputError("A team's deps is a function that makes them for each run. Write deps=lambda: ...")
             _check_function(self.deps, "A team's deps", [])
         if not isinstance(self.review, Critic | None):
             _check_function(self.review, "A team's review is a Critic or a function", ["ctx", "write"])

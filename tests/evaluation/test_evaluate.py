@@ -279,3 +279,11 @@ def test_logs_are_tagged_with_the_episode(caplog):
     with caplog.at_level(logging.INFO, "onbeat"):
         evaluate(punctual, errand())
     assert "episode='punctual/errand/1'" in caplog.text
+
+
+def test_the_printed_table_says_why_episodes_ended_in_error():
+    async def broken(world):
+        raise KeyError("customer\x1b[2J")
+
+    printed = " ".join(str(evaluate(broken, errand())).split())
+    assert "The commonest reason" in printed and "KeyError" in printed and "\x1b" not in printed

@@ -7,6 +7,8 @@ import pytest
 from loopback import Failure, Loopback, Reply
 from run_support import ADA, ADD, ONBEAT, errand_file, folder_content, onbeat, stored_rows
 
+from onbeat.evaluation import evaluate
+from onbeat.models import ScriptedModel
 from onbeat.protocols import ToolCall, Trace
 from onbeat.protocols.trace import TraceHeader
 from onbeat.teams import preset
@@ -193,6 +195,13 @@ class TestShow:
         assert any(f'WRITES {ADD}(first_name="Ada"' in line for line in lines)
         assert "stand-in" in lines[1] and lines[-1] == "Verdict: pass."
         assert "prompt, system" in onbeat("show", trace, "--prompts").out
+
+    def test_it_shows_a_call_that_the_runtime_sent_back_once_and_with_only_its_real_problem(self):
+        misspelt = ToolCall(name="delegate", args={"tasks": [{"executor": "Contacts", "goal": "Add.", "within": 9}]})
+        model = ScriptedModel([misspelt, ToolCall(name="wait", args={"seconds": 1}), "I can't."])
+        trace = Path("out", evaluate(preset("planner", model), "errand.yaml", out="out").rows[0].trace)
+        (line,) = [line for line in onbeat("show", trace).out.splitlines() if "gets an error" in line]
+        assert line.endswith("delegate: tasks.0.within: unknown key; check its spelling")
 
     def test_it_says_where_a_late_writes_seconds_went_and_where_a_folders_traces_are(self):
         onbeat("run", "errand.yaml", "--team", "single", "--model", "rehearsal/100s", "--out", "out")

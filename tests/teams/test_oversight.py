@@ -212,9 +212,29 @@ class Slow(Hook):
     async def on_message(self, *_): ...
 
 
+class Misspelt(Hook):
+    def before_tool_call(self, *_): ...
+
+
+class WithHelpers(Misspelt):
+    def before_tool(self, *_): ...
+
+    def on_exit(self): ...
+
+
+def test_a_hook_may_have_helpers_with_names_like_those_of_its_methods():
+    assert len(Team(Planner("a/b"), hooks=[WithHelpers()]).hooks) == 1
+
+
 @pytest.mark.parametrize(
     ("settings", "problem"),
-    [({"hooks": [Swap]}, "Give an instance"), ({"hooks": [Slow()]}, "can't be async"), ({"review": "gpt"}, "Critic")],
+    [
+        ({"hooks": [Swap]}, "Give an instance"),
+        ({"hooks": [Slow()]}, "can't be async"),
+        ({"hooks": [Misspelt()]}, "before_tool_call would never be called. Did you mean before_tool?"),
+        ({"review": "gpt"}, "Critic"),
+        ({"deps": {"key": "secret"}}, "^(?!.*secret).*deps=lambda"),
+    ],
 )
 def test_a_wrong_hook_or_review_is_refused_at_once(settings, problem):
     with pytest.raises(InputError, match=problem):
