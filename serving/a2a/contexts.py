@@ -2,13 +2,14 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import anyio
 
+from ...protocols.attachments import Attachment
 from ...protocols.errors import OnbeatError
 from ..conversations.approval import PendingApproval
 from ..conversations.stream import LiveEvent, Reply
@@ -26,7 +27,7 @@ class Full(OnbeatError):
 class Chat(Protocol):
     """The part of a `HostedConversation` that tasks use."""
 
-    async def send(self, text: str) -> str: ...
+    async def send(self, text: str, *, attachments: Sequence[Attachment] = ()) -> str: ...
     async def owes_reply(self) -> bool: ...
     async def approvals(self) -> list[PendingApproval]: ...
     async def approve(self, id: str, /, **edits: Any) -> bool: ...

@@ -1,7 +1,7 @@
 """A2A contexts whose conversations stay open, up to a limit, with whatever journals and apps they were made with."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
+from ...protocols.attachments import Attachment
 from ...protocols.errors import OnbeatError
 from ...protocols.logs import log
 from ..conversations.approval import PendingApproval
@@ -27,8 +28,8 @@ class _Open:
     last_used: float = field(default_factory=anyio.current_time)
     closed: anyio.Event = field(default_factory=anyio.Event)
 
-    async def send(self, text: str) -> str:
-        return await self.conversation.send(text)
+    async def send(self, text: str, *, attachments: Sequence[Attachment] = ()) -> str:
+        return await self.conversation.send(text, attachments=attachments)
 
     async def owes_reply(self) -> bool:
         return self.conversation.owes_reply

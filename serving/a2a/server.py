@@ -78,7 +78,7 @@ def _card(name: str, description: str, url: str, *, secured: bool) -> AgentCard:
         version=version("onbeat"),
         supported_interfaces=bindings,
         capabilities=AgentCapabilities(streaming=True),
-        default_input_modes=["text/plain", "application/json"],
+        default_input_modes=["text/plain", "application/json", "image/*", "application/pdf"],
         default_output_modes=["text/plain", "application/json"],
         skills=[AgentSkill(id="assist", name=name, description=description, tags=["assistant"])],
     )

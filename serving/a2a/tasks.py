@@ -1,5 +1,6 @@
 """Maps A2A's tasks onto conversations: a context is a conversation, and a task lasts until the team's reply."""
 
+import mimetypes
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from a2a.types import Message, Part, TaskState
 from a2a.utils.errors import InvalidParamsError
 from pydantic_core import to_jsonable_python
 
+from ...protocols.attachments import MAX_ATTACHMENT_BYTES, Attachment
 from ...protocols.base import JsonObject, to_json
 from ...protocols.errors import InputError, OnbeatError
 from ...protocols.events import CallStarted, Fault, Sent
@@ -37,11 +39,11 @@ class _Request:
     decision: JsonObject | None
     """`{"approval": ID, "decision": "approve" | "deny", "args": {...}, "reason": "..."}`"""
     listen: bool
+    attachments: tuple[Attachment, ...]
 
     @classmethod
     def of(cls, message: Message) -> "_Request":
-        if any(part.WhichOneof("content") in ("raw", "url") for part in message.parts):
-            raise InvalidParamsError(message="This agent takes text and data parts, and no files.")
+        files = tuple(_attachment(part) for part in message.parts if part.WhichOneof("content") in ("raw", "url"))
         decision, listen = None, False
         texts = [part.text for part in message.parts if part.text.strip()]
         for data in map(plain_data, get_data_parts(message.parts)):
@@ -54,9 +56,26 @@ class _Request:
                 listen = True
             else:
                 texts.append(to_json(data))
-        if not (texts or decision or listen):
+        if not (texts or decision or listen or files):
             raise InvalidParamsError(message="The message is empty.")
-        return cls("\n".join(texts), decision, listen)
+        if decision and files:
+            raise InvalidParamsError(message="Send a file in a message of its own, and not with a decision.")
+        return cls("\n".join(texts), decision, listen, files)
+
+    @property
+    def says_something(self) -> bool:
+        return bool(self.text or self.attachments)
+
+
+def _attachment(part: Part) -> Attachment:
+    if part.WhichOneof("content") == "url":
+        raise InvalidParamsError(message="This agent fetches no URL. Send the file's bytes in the part.")
+    media_type = part.media_type or mimetypes.guess_type(part.filename)[0]
+    if not media_type:
+        raise InvalidParamsError(message="A file needs a media type, or a name with a known extension.")
+    if len(part.raw) > MAX_ATTACHMENT_BYTES:
+        raise InvalidParamsError(message=f"A file can have at most {MAX_ATTACHMENT_BYTES >> 20} MB.")
+    return Attachment(data=part.raw, media_type=media_type, name=part.filename)
 
 
 class Intake(SimpleRequestContextBuilder):
@@ -129,8 +148,10 @@ async def _take_turn(
     chat: Chat, following: Following, context: RequestContext, event_queue: EventQueue, task: TaskUpdater
 ) -> Reply[Any] | _Asking:
     assert context.message
-    request, shown = _Request.of(context.message), _shown_approval(context)
-    is_answer, only_listens = bool(request.decision or (shown and request.text)), request.listen and not request.text
+    request = _Request.of(context.message)
+    shown = None if request.attachments else _shown_approval(context)  # a file is no yes or no
+    is_answer = bool(request.decision or (shown and request.text))
+    only_listens = request.listen and not request.says_something
     unheard = await following.catch_up()
     if not (owes_reply := await chat.owes_reply()):
         unheard += await following.catch_up()  # it may have been given just now
@@ -167,10 +188,10 @@ async def _deliver(chat: Chat, request: _Request, shown: str | None) -> str | No
         was_waiting = await chat.approve(str(decision["approval"]), **decision.get("args", {}))
     elif decision:
         was_waiting = await chat.deny(str(decision["approval"]), str(decision.get("reason", "")))
-    elif not request.text:
+    elif not request.says_something:
         return None
     elif shown is None:
-        return await chat.send(request.text)
+        return await chat.send(request.text, attachments=request.attachments)
     else:
         reason = refusal_in(request.text)
         was_waiting = await (chat.approve(shown) if reason is None else chat.deny(shown, reason))

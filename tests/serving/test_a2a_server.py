@@ -245,6 +245,18 @@ async def test_old_tasks_are_forgotten(monkeypatch):
             await caller.task(first.id)
 
 
+async def test_a_file_part_is_an_attachment(serve):
+    def describe(request):
+        [file] = request.messages[-1].attachments
+        return f"{file.name} {file.media_type} {file.data.hex()}"
+
+    async with serve(describe) as caller:
+        task = await caller.say(Part(raw=b"\0\xff", filename="cat.png"))
+        assert answer(task) == ("completed", "cat.png image/png 00ff")
+        with pytest.raises(InvalidParamsError, match="bytes"):
+            await caller.say(Part(url=caller.url, media_type="image/png"))
+
+
 async def test_messages_that_cannot_be_read_are_refused():
     async with serving([]) as caller:
         for content, context in [(" ", None), (Part(raw=b"x"), None), ({"approval": "1"}, None), ("Hi.", "x" * 201)]:

@@ -128,6 +128,26 @@ def test_an_attachment_reaches_the_model_also_through_a_store(tmp_path):
         ask(team, "What is this?", attachments=["cat.png"])
 
 
+def test_a_tools_picture_reaches_the_model_and_is_still_there_after_a_sleep(tmp_path):
+    @read
+    async def snapshot() -> Attachment:
+        """What the camera sees."""
+        return PHOTO
+
+    team = alone([call("Tools__snapshot"), "A cat.", "Black."])
+
+    async def hosted():
+        async with Host(lambda id: Conversation(team, [snapshot]), tmp_path / "store.sqlite") as host:
+            await host.conversation("ada").ask("Who is at the door?")
+            await anyio.sleep(3600)
+            assert host.awake == 0
+            await host.conversation("ada").ask("What colour is it?")
+
+    simulate(hosted, start=START)
+    for request in team.planner.model.requests[1:]:
+        assert [message.attachments for message in request.messages if message.role == "tool"] == [(PHOTO,)]
+
+
 def test_deps_are_the_messages_or_else_the_conversations():
     seen = []
 

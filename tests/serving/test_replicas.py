@@ -172,6 +172,7 @@ async def test_a_fault_under_load_loses_nothing_and_doubles_no_write(postgres, t
                 await anyio.to_thread.run_sync(postgres.stop)
                 await anyio.sleep(2)
                 await anyio.to_thread.run_sync(postgres.start)
+                began = time.monotonic()  # how long the database itself is away is not up to the replicas
             else:
                 os.kill(victim, signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
             async with anyio.create_task_group() as probes:
