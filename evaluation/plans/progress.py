@@ -58,7 +58,9 @@ class Progress:
         """Values that no look-up showed."""
         self.errors: dict[str, Exception] = {}
         """By key, what went wrong in the solver's functions, whose values are then never known."""
-        self._claimed = {told["id"] for told in seen.told.values() if isinstance(told, dict) and "wrote" in told}
+        self._claimed: set[str] = {
+            told["id"] for told in seen.told.values() if isinstance(told, dict) and "wrote" in told
+        }
 
     def at(self, key: str) -> Part:
         number, *indices = key.split(".")
@@ -186,7 +188,8 @@ class Progress:
                 return page
             if page is not PENDING:
                 found = page[node.field] if node.field else page
-                records += cast(JsonObject, found).values() if isinstance(found, dict) else found
+                found = list(cast(JsonObject, found).values()) if isinstance(found, dict) else cast(list[Json], found)
+                records += found
                 if node.enough and node.enough(records):
                     return records
                 total = _total(page)
@@ -278,7 +281,9 @@ class Progress:
 
     def _filtered(self, node: Feed, part: Part, indices: Indices, stream: Stream) -> Json:
         is_notice = not stream.needs_reads
-        inputs = [] if is_notice else self._fill(part, [each.inputs for each in node.filters], indices)
+        inputs: list[Json] | Open = (
+            [] if is_notice else self._fill(part, [each.inputs for each in node.filters], indices)
+        )
         events = _in_window(stream, node.source.id_field)
         own = {
             made.args.get("content"): made.time for made in self._writes() if isinstance(made.args.get("content"), str)
@@ -413,7 +418,8 @@ class Progress:
         if applies is NEVER or over is NEVER:
             return NEVER, NEVER
         feed = over if isinstance(over, Followed) else None
-        items: list[Json] = [record for _, record in feed.events] if feed else [] if over is PENDING else over
+        listed = [] if over is PENDING else cast(list[Json], over)
+        items: list[Json] = [record for _, record in feed.events] if feed else listed
         closed: When | Open = feed.closed or PENDING if feed else PENDING if over is PENDING else When(0.0)
         ends: list[When | Open] = []
         for index in range(len(items)):

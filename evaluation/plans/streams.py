@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from ...protocols.base import Json, JsonObject, to_json
 from ...protocols.messages import Notice
@@ -97,12 +97,13 @@ class Stream:
         found: list[JsonObject] = []
         for change in shown:
             kind = next(kind for kind in ("added", "changed", "removed") if kind in change)
-            record = change[kind] if id_field else {"result": {kind: change[kind], "in": change.get("in")}}
+            record: Json = change[kind] if id_field else {"result": {kind: change[kind], "in": change.get("in")}}
             if id_field and not (isinstance(record, dict) and id_field in record):
                 continue
-            id = str(record.get(id_field))
+            id = str(cast(JsonObject, record).get(id_field))
             is_known = kind == "added" and bool(id_field) and id in self._latest
-            self._latest[id] = record = {**self._latest.get(id, {}), **change.get("in", {}), **record}
+            record = cast(JsonObject, {**self._latest.get(id, {}), **change.get("in", {}), **record})
+            self._latest[id] = record
             if kind in kinds and not is_known:
                 found.append(record)
         return found
