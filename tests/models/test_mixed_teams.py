@@ -34,7 +34,8 @@ def test_no_stand_in_refuses_a_pair_over_hand_ups_races_interrupts_and_a_cut(fas
 
     with Loopback(quickly) as quick, Loopback(slowly) as slow:
         office = Office()
-        pair = FastDeep(quick.stand_in(fast, latency="3s"), slow.stand_in(deep, latency="1tok/s"))
+        # Left to judge by 1tok/s, the router would never try the deep model.
+        pair = FastDeep(quick.stand_in(fast, latency="3s"), slow.stand_in(deep, latency="1tok/s"), deep_seconds=29)
         office.at(10, office.mail_arrives, "Urgent!").at(300, office.user_says, "One more, soon.")
         office.at(500, office.user_says, "And a last one.").play(Team(Planner(pair, apps="*"), reaction_time=15))
     calls, starts = office.calls(), office.of("call_started")
