@@ -8,6 +8,8 @@ PYTEST := $(DEV)/python -m pytest -q
 export PIP_DISABLE_PIP_VERSION_CHECK = 1
 export HF_HUB_DISABLE_TELEMETRY = 1
 export DO_NOT_TRACK = 1
+# Container images often set this, and then each process that a test starts compiles every library again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-slow test-browser test-ray test-postgres test-oldest test-newest test-install conformance \
 	bench bench-search bench-host timing small-model constraints
@@ -25,6 +27,10 @@ lint: .envs/dev/ready
 
 test-slow: .envs/dev/ready
 	$(PYTEST) -n auto -m slow
+
+# Too long for CI.
+test-exhaustive: .envs/dev/ready
+	$(PYTEST) -n auto -m exhaustive
 
 # Needs `chromium` on PATH.
 test-browser: .envs/dev/ready

@@ -224,12 +224,12 @@ def check_all(seeds):
     assert all(seen[kind] for kind in ("wrote", "order", "fault", "overtaken", "denied", "sent")), seen
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
+@pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(100, 1000, 100))])
 def test_invariants(first):
     check_all(range(first, first + 100))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("first", range(1000, 11_000, 500))
 def test_invariants_at_length(first):
     check_all(range(first, first + 500))
