@@ -12,10 +12,10 @@ export DO_NOT_TRACK = 1
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-slow test-browser test-ray test-postgres test-oldest test-newest test-install conformance \
-	bench bench-search bench-host timing small-model constraints
+	bench bench-teams bench-search bench-host timing small-model constraints
 
 demo: .envs/demo/ready
-	.envs/demo/bin/onbeat compare recipes/demo.toml --workers 2
+	.envs/demo/bin/onbeat compare recipes/demo.toml --workers 2 --brief
 
 test: .envs/dev/ready
 	$(PYTEST) -n auto
@@ -75,6 +75,9 @@ bench-host: .envs/dev/ready
 
 timing: .envs/dev/ready
 	$(DEV)/python benchmarks/timing.py $(PARTS)
+
+bench-teams: .envs/dev/ready
+	$(DEV)/python benchmarks/teams.py
 
 bench-search: .envs/dev/ready
 	$(DEV)/python benchmarks/search.py

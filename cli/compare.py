@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="print the episode count, a rough cost and the lead it can detect, and stop",
     )
+    parser.add_argument("--brief", action="store_true", help="print one line for each team, and end with the answer")
     parser.add_argument("--scenarios", nargs="+", metavar="SCENARIO", help="files, folders or splits")
     parser.add_argument(
         "--model",
@@ -41,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..evaluation.figures.table import format_brief
     from ..evaluation.results.results import Results
     from ..evaluation.sweeps.experiment import Experiment
     from ..protocols.errors import InputError
@@ -54,8 +56,11 @@ def run(args: argparse.Namespace) -> int:
     if args.dry_run:
         _print_estimate(plan)
         return 0
-    results = sweeping.carry_out(plan, args.out)
-    print(f"Report: {plain(str(Results.load(results.folder or args.out).report()))}")
+    results = sweeping.carry_out(plan, args.out, prints=not args.brief)
+    stored = Results.load(results.folder or args.out)
+    print(f"Report: {plain(str(stored.report()))}")
+    if args.brief:
+        print(f"\n{format_brief(stored.figures())}")
     return sweeping.exit_status(results, args.fail_under)
 
 

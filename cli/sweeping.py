@@ -47,7 +47,7 @@ def _rate(text: str) -> float:
     return number / 100 if "%" in text or number > 1 else number
 
 
-def carry_out(plan: Plan, out: str | None) -> Results:
+def carry_out(plan: Plan, out: str | None, *, prints: bool = True) -> Results:
     """Check the plan, run it with progress on stderr, and print the folder's table and this run's failures."""
     from ..evaluation.results.results import Results
     from ..evaluation.results.store import fresh_folder
@@ -71,10 +71,11 @@ def carry_out(plan: Plan, out: str | None) -> Results:
         line.close()
     if plan.settings.max_cost is not None and line.state and line.state.cost >= plan.settings.max_cost:
         warn(f"The spending cap was reached. To go on, raise --max-cost and give --out {_quoted(folder)}")
-    print(Results.load(folder))
     results = Results([row.model_copy(update={"team": sweep.names[row.team]}) for row in results.rows], folder)
-    _print_failures(results, folder)
-    print(f"\nResults: {plain(str(folder))}")
+    if prints:
+        print(Results.load(folder))
+        _print_failures(results, folder)
+        print(f"\nResults: {plain(str(folder))}")
     return results
 
 

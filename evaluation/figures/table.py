@@ -20,6 +20,25 @@ def format_table(figures: Figures) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
+def format_brief(figures: Figures) -> str:
+    """One line for each team, with a column for each split, and then the answer."""
+    ranked = [score for score in figures.scores if score.split == figures.headline_split]
+    splits = list(dict.fromkeys(score.split for score in figures.scores))
+    rates = {(score.team, score.split): score.pass_at_1 for score in figures.scores}
+    teams = list(dict.fromkeys(score.team for score in (*ranked, *figures.scores)))
+    columns = [
+        [printable(split.removeprefix("builtin:")), *(wording.percent(rates.get((team, split))) for team in teams)]
+        for split in splits
+    ]
+    if any(score.cost for score in ranked):
+        costs = {score.team: cost_per_success(score) for score in ranked}
+        columns.append(["$/pass", *(costs.get(team, wording.NOTHING) for team in teams)])
+    rows = _align(["pass@1", *(f"  {team}" for team in teams)], list(zip(*columns, strict=True))) if teams else []
+    notes = [line for note in figures.notes for line in wrap(note, "* ")]
+    blocks = [[line for row in rows for line in row], notes, wrap(f"{figures.conclusion} {figures.evidence}")]
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines)
+
+
 def printable(text: str) -> str:
     """Names come from users' files, and must not control the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

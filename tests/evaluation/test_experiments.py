@@ -167,13 +167,15 @@ def test_the_papers_experiments_name_models_with_known_prices(recipe):
 
 def test_the_demo_compares_three_shapes_on_both_splits_and_can_run_twice(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for _ in range(2):
-        ran = onbeat("compare", RECIPES / "demo.toml", "--limit", 1)
+    full, brief = (onbeat("compare", RECIPES / "demo.toml", "--limit", 1, *flags) for flags in ([], ["--brief"]))
+    for ran, place in ((full, -1), (brief, 0)):
         assert ran.status == 0 and "rehearsal" in ran.out.lower() and "model-written" in ran.out
-        assert Path(ran.out.splitlines()[-1].removeprefix("Report: ")).is_file()
+        assert Path(ran.out.splitlines()[place].removeprefix("Report: ")).is_file()
+    answer = brief.out.split("\n\n")[-1]
+    assert answer.startswith("In rehearsal") and answer in full.out and len(brief.out.splitlines()) <= 24
     first, second = map(stored_rows, Path("onbeat-results").iterdir())
     assert first == second and {row["shape"] for row in first} == {"single", "planner", "routed"}
-    assert {row["split"] for row in first} == {"builtin:time", "builtin:agent2agent"}
+    assert {row["split"] for row in first} == {"builtin:time-hard", "builtin:agent2agent-hard"}
 
 
 @pytest.mark.parametrize("count", [400, pytest.param(20_000, marks=pytest.mark.slow)])
