@@ -36,6 +36,8 @@ class _Demand:
     """What it would take for someone else to work a part out."""
 
     apps: set[str] = field(default_factory=set[str])
+    written: set[str] = field(default_factory=set[str])
+    """The apps among them that it writes to."""
     after: dict[_Task, None] = field(default_factory=dict[_Task, None])
     due: float = 0.0
 
@@ -87,7 +89,11 @@ class HandingOut:
 
     def _is_within(self, part: Part, write: object) -> bool:
         demand = self._demand(part)
-        return isinstance(write, Write) and demand is not None and demand.apps == {write.app}
+        return isinstance(write, Write) and demand is not None and self._own_apps(demand) == {write.app}
+
+    def _own_apps(self, demand: _Demand) -> set[str]:
+        """Those that its executor must hold, since any executor can read a shared app."""
+        return demand.apps.difference(self._now.memory.staff.shared) | demand.written or demand.apps
 
     def _give(self, part: Part, *, is_early: bool) -> bool:
         node = part.node
@@ -98,7 +104,7 @@ class HandingOut:
         ):
             return False
         demand = self._demand(part)
-        executor = demand and demand.apps and self._now.holder(*demand.apps)
+        executor = demand and demand.apps and self._now.holder(*self._own_apps(demand))
         if not (demand and executor):
             return False
         if is_early and any(other.due for other in demand.after):
@@ -136,6 +142,7 @@ class HandingOut:
                     if part not in members or not self._can_go(need):
                         return None
                     demand.apps.add(need.write.app)
+                    demand.written.add(need.write.app)
                     demand.due = max(demand.due, need.due.time if need.due and need.write.at is not None else 0)
                 elif isinstance(need, Look):
                     is_mine = need.tool in now.tools or f"read {need.key} {need.at or 0:.0f}" in now.reading
