@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import timedelta
 from typing import Annotated, TypeAlias
 
 from pydantic import BeforeValidator
@@ -23,8 +24,8 @@ _PART = re.compile(rf"{_NUMBER}\s*([a-z]*)\s*")
 
 
 def parse_duration(value: object) -> float:
-    """Seconds from `90`, `"90s"`, `"1m 30s"`, `"1.5 min"`, `"PT1M30S"` or `"+00:01:30"`."""
-    seconds = None
+    """Seconds from `90`, `"90s"`, `"1m 30s"`, `"1.5 min"`, `"PT1M30S"`, `"+00:01:30"` or a `timedelta`."""
+    seconds = value.total_seconds() if isinstance(value, timedelta) else None
     if isinstance(value, str):
         seconds = _from_text(value.strip().lower().removeprefix("+").strip()) if len(value) <= 64 else None
     elif isinstance(value, int | float) and not isinstance(value, bool):
@@ -39,7 +40,7 @@ def parse_duration(value: object) -> float:
 def _from_text(text: str) -> float | None:
     if clock := _CLOCK.fullmatch(text):
         return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
-    text = text.removeprefix("pt")
+    text = re.sub(r"^p(?=\d+d|t)(\d+d)?t?", r"\1", text)  # ISO 8601
     parts = list(_PART.finditer(text))
     if not parts or "".join(part[0] for part in parts) != text or any(part[2] not in _UNITS for part in parts):
         return None

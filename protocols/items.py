@@ -50,6 +50,8 @@ class Trigger(Record):
     """After a restart, the task that the order was set for."""
     matches: tuple[Match, ...] | None = None
     """None for a schedule."""
+    count: int = 1
+    """How many firings it stands for, if they piled up."""
 
 
 class Baseline(Record):
@@ -126,6 +128,8 @@ class Status(Record):
     orders: tuple[JsonObject, ...] = ()
     is_interrupt: bool = False
     """A reply to the earlier input is still on its way."""
+    zone: str = ""
+    """The name of the zone that times are in. An episode in UTC leaves it out."""
 
 
 class Staff(Record):

@@ -36,7 +36,6 @@ from ..stores.journal import StoredJournal, open_journal
 from ..stores.store import MAILBOX_SIZE, MailboxFull
 from .approval import Approval, OnApproval, Policy
 from .approval_desk import ApprovalDesk
-from .bridge import Bridge
 from .encoding import Said, as_json
 from .event_log import EventLog
 from .home_loop import HomeLoop
@@ -68,7 +67,6 @@ class Running:
 
     world: LiveWorld
     run: "TeamRun"
-    bridge: Bridge
     desk: ApprovalDesk
     tasks: TaskGroup
 
@@ -157,8 +155,7 @@ class Conversation:
                     grace=self._grace,
                     deps=self._deps,
                 )
-                self._bridge = Bridge(run)
-                self._running = Running(world, run, self._bridge, desk, tasks)
+                self._running = Running(world, run, desk, tasks)
                 try:
                     tasks.start_soon(run.serve)
                     await world.attended.wait()  # by then, the journal's orders are back
@@ -209,7 +206,7 @@ class Conversation:
     def _accept(self, notice: Notice, answer_type: TypeAdapter[Any] | None, deps: object) -> MessageId:
         id, journal = MessageId(notice.id), self._journal
         with self._door:
-            if len(self._arriving) + self._open().bridge.backlog >= MAILBOX_SIZE:
+            if len(self._arriving) + self._open().run.backlog >= MAILBOX_SIZE:
                 raise MailboxFull
             id.stored = journal and journal.add_input(notice.id, as_json(notice))
             if not self._is_hosted:  # a host finds it in the store
@@ -282,7 +279,7 @@ class Conversation:
         running = self._open()
         self._require_home(member)
         self._let_in()  # so that a message just sent is stopped too
-        await running.bridge.stop(keep_orders)
+        await running.run.stop(keep_orders=keep_orders)
         if self._journal:
             await self._journal.flush()
 
@@ -311,7 +308,7 @@ class Conversation:
     @property
     def owes_reply(self) -> bool:
         """Whether a message has yet to be answered."""
-        return self._open().bridge.owes_reply or any(notice.from_user for notice, *_ in list(self._arriving))
+        return self._open().run.owes_answer or any(notice.from_user for notice, *_ in list(self._arriving))
 
     @property
     def busy(self) -> bool:
@@ -345,28 +342,25 @@ class Conversation:
         sender = USER if notice.from_user else WORLD
         envelope = Envelope(id=notice.id, sender=sender, recipient="planner", time=notice.time, message=notice)
         self._record(Sent(time=notice.time, envelope=envelope))
-        self._open().bridge.hear(notice)
+        self._open().run.hear(notice)
         if self._journal:
             self._journal.settle(notice.id, {})
 
     def idle_until(self) -> float | None:
         """When it must be open again if it closes now, or None if that would interrupt something."""
         running = self._open()
-        if self._callbacks or (due := running.bridge.idle_until()) is None:
+        if self._callbacks or (due := running.run.idle_until()) is None:
             return None
         return min([due, *(approval.expires for approval in self.approvals)])
 
     def _record(self, event: Event) -> None:
-        said = None
-        if isinstance(event, Sent) and event.envelope.recipient == USER:
-            said = event.envelope.message
-            event = event.model_copy(update={"envelope": self._bridge.answering(event.envelope)})
+        said = event.envelope.message if isinstance(event, Sent) and event.envelope.recipient == USER else None
         self._records.write(event)
         self._log.publish(event)
         if isinstance(event, CallEnded) and event.reply:
             self._replies.count(event.reply.usage)
         elif isinstance(event, Sent) and isinstance(said, Report | Question):
-            is_aside = not event.envelope.answers and self._bridge.owes_reply
+            is_aside = not event.envelope.answers and self._running is not None and self._running.run.owes_answer
             self._log.publish(self._replies.make(event.envelope, said, is_aside=is_aside))
 
     def _announce(self, approval: Approval, is_news: bool) -> None:

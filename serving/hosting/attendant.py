@@ -176,7 +176,7 @@ class Attendant:
     def _summarise(self) -> None:
         if chat := self._chat:
             self._journal.put(SUMMARY, "orders", chat.orders.list())
-            self._journal.put(SUMMARY, "backlog", chat.running.bridge.backlog)
+            self._journal.put(SUMMARY, "backlog", chat.running.run.backlog)
             self._journal.put(SUMMARY, "owes_reply", chat.owes_reply)
 
     async def _give_up(self, error: Exception) -> float:

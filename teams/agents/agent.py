@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import anyio
 import anyio.lowlevel
@@ -14,7 +15,8 @@ from ...protocols.events import Fault
 from ...protocols.items import Item, Note, OrderNews, Status, WaitOver, WriteMade
 from ...protocols.messages import Notice, Report
 from ...protocols.model import ChatMessage, ToolCall
-from ..context.mailbox import Delivery
+from ..context.calendar_time import zone_name
+from ..context.mailbox import Delivery, is_news
 from ..context.rendering import present, render, shorten
 from ..delegation.tasks import Tasks
 from ..spec.routing import StepKind
@@ -22,10 +24,12 @@ from ..thinking.call_log import StepLog
 from ..thinking.thinker import ModelCall, StepRequest
 from ..tools.base import Turn
 from ..writes.gate import LedgerEntry
+from ..writes.user_channel import begin_serving
 from .acting import Acting
 from .history import History
 from .prompts import ask_for_system_message
 from .role_setup import RoleSetup
+from .topics import Topic
 
 MAX_CALLS_IN_FLIGHT = 3
 MAX_TRIMS = 6
@@ -33,6 +37,8 @@ BUDGET_WINDOW = 600.0
 BURST_TURNS = 4
 """Turns of the event loop to let by, so that events of one instant share one call."""
 LEDGER_LINES = 40
+RESTED = 60.0
+"""After this long at rest, whatever wakes the top agent of a conversation is new work."""
 _DECLINED = "(No answer was given to this.)"
 _BY_PRIORITY: tuple[StepKind, ...] = ("task", "event", "question", "timer", "report", "follow_up", "check")
 
@@ -46,6 +52,7 @@ class _PendingStep:
     began: float
     acted_before: int
     is_interrupt: bool
+    topic: Topic
     task: anyio.TaskHandle[None] = field(init=False)
     result: ModelCall | Exception | None = None
 
@@ -66,23 +73,35 @@ def _is_routine(delivery: Delivery) -> bool:
 class ModelAgent:
     def __init__(self, tasks: Tasks, setup: RoleSetup) -> None:
         party, services = self._party, self._services = tasks.owner, tasks.services
-        self._tasks, self._setup, self._context, self._gate = tasks, setup, services.context, services.gate
+        self.tasks = self._tasks = tasks
+        self._setup, self._context, self._gate = setup, services.context, services.gate
         self._role, self._budget, self._mailbox, self._task = party.role, party.budget, party.mailbox, party.task
-        self._history = History(setup.system, journal=self._context.host.journal if party.role.is_top else None)
+        self._shown: list[Delivery] = []
+        """What is in a prompt, and would be delivered again after a restart."""
         self._pending: list[_PendingStep] = []
-        self._acted: list[ToolCall] = []
+        self._acted: list[tuple[ToolCall, Topic]] = []
         """Its acting calls since the oldest pending step began."""
         self._errors = 0
         self._has_unread_results = False
         self._has_new_task = True
-        self.wake_at = math.inf
+        saved = self._context.load("state") if party.role.is_top else {}
+        self.wake_at: float = saved.get("wake_at") or math.inf
         self._wakes_on_write = self._is_acting = self._owes_retry = False
-        self._last_words = ""
+        self._last_words, self._last_step = "", -math.inf
         self._last_read: JsonObject = {}
-        this_task = sum(entry.receipt.time >= self._context.task_began for entry in self._gate.entries)
-        self._ledger_seen = self._gate.count - this_task
+        ids = [entry.receipt.id for entry in reversed(self._gate.entries)] if "last_write_seen" in saved else []
+        if (seen := saved.get("last_write_seen")) in ids:
+            self._ledger_seen = self._gate.count - ids.index(seen)
+        else:
+            this_task = sum(entry.receipt.time >= self._context.task_began for entry in self._gate.entries)
+            self._ledger_seen = self._gate.count - this_task
         self._thinking: deque[tuple[float, float]] = deque(maxlen=200)
         self._prompts = LastPrompts(setup.openings)
+
+    @cached_property
+    def _history(self) -> History:
+        """Read when a step needs it, since a conversation that wakes for a prepared call takes none."""
+        return History(self._setup.system, journal=self._context.host.journal if self._role.is_top else None)
 
     @property
     def is_busy(self) -> bool:
@@ -100,22 +119,34 @@ class ModelAgent:
             for step in list(self._pending):
                 self._drop(step)
             self.wake_at, self._wakes_on_write = math.inf, False
-            self._setup.keep(self._history.messages)
+            if not self._context.closing:
+                self._commit_inputs()
+                self._save_timer()
+            if self._task:
+                self._setup.keep(self._history.messages)
 
     async def _loop(self) -> Report:
+        self._tasks.start()
         while True:
             now = self._context.now()
             if now >= self.wake_at:
                 self._mailbox.send(WaitOver(), "timer", since=self.wake_at)
                 self.wake_at = math.inf
+                self._save_timer()
             waking = self._mailbox.waking
             if any(item.corrects for item in waking):
                 for step in list(self._pending):
-                    self._drop(step)
+                    if not step.topic.is_aside:
+                        self._drop(step)
             if landed := next((step for step in self._pending if step.result), None):
                 if refused := await self._take(landed):
                     return refused
+            elif waking and (tomorrow := self._budget.spent_until) and self._can_put_off(waking):
+                self._mailbox.rest(tomorrow)
+                await self._mailbox.wait(tomorrow - now)
             elif waking and (not self._pending or now >= self._next_interrupt(waking)):
+                if self._begins_own_work(waking):
+                    self._context.begin_work(self._budget)
                 if self._role.is_top and not self._is_in_hand(waking):
                     self._budget.restart_clock(now)  # the hours since the last answer were nobody's working time
                 if used_up := self._budget.used_up(now):
@@ -126,11 +157,43 @@ class ModelAgent:
                     self._begin_step()
             elif not self._pending and (report := self._settle()):
                 return report
-            elif (self._pending or self._tasks.open) and now >= self._budget.ends:
+            elif (self._pending or self._tasks.uses_time) and now >= self._budget.ends:
                 return self._stop_at("time")
             else:
-                limit = self._budget.ends if self._pending or self._tasks.open else math.inf
+                limit = self._budget.ends if self._pending or self._tasks.uses_time else math.inf
+                if not self._pending:
+                    self._save_timer()
+                    self._mailbox.rest(self.wake_at)
                 await self._mailbox.wait(min(self.wake_at, limit, self._next_interrupt(waking)) - now)
+
+    def _save_timer(self) -> None:
+        if self._role.is_top and self._context.host.journal:
+            self._context.save("state", "wake_at", self.wake_at if self.wake_at < math.inf else None)
+
+    def _commit_inputs(self) -> None:
+        """The history gains them in the commit in which the mailbox loses them."""
+        if self._shown:
+            self._history.save()
+            self._mailbox.handled(self._shown)
+            self._shown = []
+            if self._role.is_top and self._context.host.journal:
+                seen = self._gate.since(self._ledger_seen - 1)[:1] if self._ledger_seen else []
+                self._context.save("state", "last_write_seen", seen[0].receipt.id if seen else None)
+
+    def _begins_own_work(self, waking: list[Delivery]) -> bool:
+        """A firing or a notification, with no user's message in hand. An executor's order sees to this for it."""
+        if not self._role.is_top or self._services.user.owes_answer:
+            return False
+        is_rested = (
+            self._context.is_live and not self._is_in_hand(waking) and self._context.now() > self._last_step + RESTED
+        )
+        return is_rested or any(map(is_news, waking))
+
+    def _can_put_off(self, waking: list[Delivery]) -> bool:
+        """When the day's money is spent, work that nobody waits for keeps until the next day."""
+        if self._pending or any(item.kind in ("follow_up", "check") and not item.item for item in waking):
+            return False
+        return not self._services.user.owes_answer if self._role.is_top else any(map(is_news, waking))
 
     def _settle(self) -> Report | None:
         """The final report, if the agent, now idle, has nothing left to wait for."""
@@ -141,7 +204,7 @@ class ModelAgent:
 
     def _is_in_hand(self, waking: list[Delivery]) -> bool:
         goes_on = any(item.kind in ("follow_up", "check") for item in waking)
-        return bool(goes_on or self._pending or self._tasks.open or self._services.user.owes_answer)
+        return bool(goes_on or self._pending or self._tasks.uses_time or self._services.user.owes_answer)
 
     def _next_interrupt(self, waking: list[Delivery]) -> float:
         has_room = len(self._pending) < MAX_CALLS_IN_FLIGHT and self._role.uses("interrupts")
@@ -150,7 +213,10 @@ class ModelAgent:
         return min(item.interrupts_at for item in waking)
 
     def _begin_step(self) -> None:
-        now, items = self._context.now(), self._mailbox.take()
+        now = self._last_step = self._context.now()
+        items, topic = Topic.take(self._party, self._services.user)
+        self._shown += items
+        self._mailbox.begin_work()
         kind = _BY_PRIORITY[min(_BY_PRIORITY.index(item.kind) for item in items if item.kind)]
         for message in (each.item.message for each in items if each.item and each.kind == "task"):
             self._has_new_task = True
@@ -162,7 +228,7 @@ class ModelAgent:
         self.wake_at, self._wakes_on_write = math.inf, False
         self._budget.take_step()
         shown = [*(each.item for each in items if each.item), *self._new_writes(), self._status(now, deadline)]
-        self._history.add(render(shown, self._context.zone), is_task=kind == "task")
+        self._history.add(render(shown, self._context.zone), is_task=kind == "task", is_input=True)
         ask = StepRequest(
             self._history.prompt(),
             self._setup.toolset.tools,
@@ -181,7 +247,7 @@ class ModelAgent:
         if not self._pending:
             self._acted.clear()
         step_log = StepLog(self._context, self._role.name, kind, self._budget, self._prompts)
-        step = _PendingStep(ask, step_log, now, len(self._acted), bool(self._pending))
+        step = _PendingStep(ask, step_log, now, len(self._acted), bool(self._pending), topic)
         self._pending.append(step)
         step.task = self._party.start(self._think, step)
 
@@ -227,6 +293,7 @@ class ModelAgent:
         """Act on a reply. A refusal ends the task instead, since asking again would only be refused again."""
         has_newer = step is not self._pending[-1]
         self._pending.remove(step)
+        self._commit_inputs()
         if isinstance(step.result, Refused):
             self._history.add(ChatMessage(role="assistant", content=_DECLINED))
             return Report(status="failed", summary=f"Refused: {step.result}")
@@ -247,7 +314,13 @@ class ModelAgent:
             if self._owes_retry:  # what was held was ready to go, and may have been on time
                 deadline, is_urgent = min(deadline, self._context.now() + self._role.team.reaction_time), True
             interrupts = step.is_interrupt and not has_newer
-            self._mailbox.send(None, follow_up, deadline=deadline if is_urgent else math.inf, interrupts=interrupts)
+            self._mailbox.send(
+                None,
+                follow_up,
+                deadline=deadline if is_urgent else math.inf,
+                interrupts=interrupts,
+                serves=step.topic.serves,
+            )
         return None
 
     async def _act(self, step: _PendingStep, call: ModelCall) -> StepKind | None:
@@ -256,15 +329,19 @@ class ModelAgent:
         turn = Turn(
             self._tasks, step.began, is_reaction, not call.reply.tool_calls, bool(self._pending), step.ask.deadline
         )
+        if self._role.is_top and (self._context.is_live or step.topic.in_hand):
+            turn.answers, turn.is_aside = partial(self._answered_by, step.topic), step.topic.is_aside
+            begin_serving(turn.answers())
+        since = [done for done, topic in self._acted[step.acted_before :] if step.topic.minds(done, topic)]
         acting = Acting(turn, self._setup.toolset, call.reply, call.id, parallel_calls=call.request.parallel_calls)
-        is_overtaken = acting.prepare(step.ask.kind, self._errors, self._acted[step.acted_before :])
+        is_overtaken = acting.prepare(step.ask.kind, self._errors, since)
         step.log.ended(call, "overtaken" if is_overtaken else "used")
         self._last_words, self._is_acting = call.reply.content.strip() or self._last_words, True
         try:
             follow_up = await acting.play(self._history)
         finally:
             self._is_acting, self._last_read = False, acting.last_read or self._last_read
-        self._acted += acting.acted
+        self._acted += ((done, step.topic) for done in acting.acted)
         self._has_unread_results |= acting.failed or acting.has_findings
         self._owes_retry = acting.was_held and not self._errors
         self._errors = self._errors + 1 if acting.failed else 0
@@ -273,6 +350,12 @@ class ModelAgent:
         for entry in self._gate.since(self._ledger_seen) if turn.wakes_on_write else ():
             self._hear_write(entry)
         return follow_up
+
+    def _answered_by(self, topic: Topic) -> list[str]:
+        at_work = [task.task.serves for task in self._tasks.open.values() if task.holds_the_answer]
+        return topic.answers(
+            {id for ids in (*at_work, *(step.topic.serves or () for step in self._pending)) for id in ids}
+        )
 
     def _hear_write(self, entry: LedgerEntry) -> None:
         if self._wakes_on_write and entry.writer is not self._party.writer:
@@ -295,6 +378,7 @@ class ModelAgent:
 
     def _status(self, now: float, deadline: float) -> Item:
         thinker, task, steps_left = self._setup.thinker, self._task, self._budget.steps_left
+        zone = zone_name(self._context.zone, now)
         status = Status(
             now=now,
             task_began=(task or self._context).task_began,
@@ -305,6 +389,7 @@ class ModelAgent:
             open_tasks=tuple(own.shown() for own in self._tasks.open.values()),
             orders=tuple(order.shown() for order in self._services.orders.known_to(self._party)),
             is_interrupt=bool(self._pending),
+            zone=zone if self._context.is_live or zone != "UTC" else "",
         )
         return Item(message=status)
 

@@ -34,6 +34,7 @@ class History:
         self._system = system or ChatMessage(role="system")
         self._journal = journal
         self._saved: list[int] = []
+        self._unsaved = 0
         self._task: ChatMessage | None = None
         self.messages = list(earlier)
         for key, chunk in journal.load("history").items() if journal else ():
@@ -48,15 +49,25 @@ class History:
     def set_system(self, system: ChatMessage) -> None:
         self._system = system
 
-    def add(self, *messages: ChatMessage, is_task: bool = False) -> None:
-        """A reply must come with its tool results, so that the history is valid at every moment."""
+    def add(self, *messages: ChatMessage, is_task: bool = False, is_input: bool = False) -> None:
+        """A reply must come with its tool results, so that the history is valid at every moment.
+
+        An input enters the journal only at `save`. Until then the mailbox has it there.
+        """
         self.messages += messages
         self._chars += sum(map(_size, messages))
         self._task = messages[0] if is_task else self._task
-        self._save(messages, replaces=False)
+        self._unsaved += len(messages)
+        if not is_input:
+            self.save()
         if self._chars > MAX_CHARS or len(self.messages) > MAX_MESSAGES:
             # Well below the limit, because each cut costs the provider's prompt cache.
             self._cut(MAX_CHARS * 2 // 3, MAX_MESSAGES * 2 // 3)
+
+    def save(self) -> None:
+        if self._unsaved:
+            self._save(self.messages[-self._unsaved :], replaces=False)
+            self._unsaved = 0
 
     def halve(self) -> bool:
         """After a context overflow. False if there is nothing left to cut."""
@@ -84,7 +95,7 @@ class History:
             if self._chars > chars and message.role != "assistant" and message is not self._task:
                 self._clip(index, max(_KEPT_OF_A_RESULT, len(message.content) // 2))
         self._chars = sum(map(_size, self.messages))
-        self._save(self.messages, replaces=True)
+        self._save(self.messages[: max(0, len(self.messages) - self._unsaved)], replaces=True)
 
     def _clip(self, index: int, keep: int) -> None:
         message = self.messages[index]

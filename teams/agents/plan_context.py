@@ -17,7 +17,7 @@ from ...protocols.errors import InputError, ToolError
 from ...protocols.items import AnyMessage
 from ...protocols.messages import Delegate, Progress, Question, Report
 from ..delegation.tasks import Delegation, Plan, Tasks
-from ..orders.standing_order import StandingOrder
+from ..orders.order_book import AnyOrder
 from ..spec.order_types import Order
 from ..spec.roles import Role
 from ..spec.routing import FastDeep
@@ -135,8 +135,8 @@ class PlanOrders:
         if order := self._find(id):
             order.cancel(f"by {self._tasks.owner.name}", self._tasks.owner)
 
-    def _find(self, id: str) -> StandingOrder | None:
-        order = self._book.orders.get(id)
+    def _find(self, id: str) -> AnyOrder | None:
+        order = self._book.find(id)
         return order if order and order.owner is self._tasks.owner else None
 
 

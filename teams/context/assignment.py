@@ -35,6 +35,12 @@ class Assignment:
     envelope: str = ""
     question: str | None = None
     dropped_orders: list[str] = field(default_factory=list[str])
+    path: tuple[str, ...] = ()
+    """The names of the roles from the top agent's executor down to this one."""
+    serves: list[str] = field(default_factory=list[str])
+    """The user's messages that it was given for."""
+    amendments: list[str] = field(default_factory=list[str])
+    is_cancelled: bool = False
     _handed_in: Report | None = None
     _last_progress: Report | None = None
     _was_sent_back: bool = False
@@ -77,7 +83,7 @@ class Assignment:
     def _send_up(self, message: Question | Progress) -> None:
         message = self.hooks.on_message(self.executor, self.owner.name, message)
         kind, sender = "question" if message.type == "question" else "report", (self.executor, self.announce())
-        self.owner.send(message, kind, about=self.id, sender=sender, since=self.context.now())
+        self.owner.send(message, kind, about=self.id, sender=sender, serves=self.serves, since=self.context.now())
 
     def hand_in(self, report: Report) -> None:
         """Take a report, to be sent once the agent's orders have run. A first mismatch with the schema is sent back."""
@@ -105,6 +111,10 @@ class Assignment:
     def withdraw(self) -> None:
         """News has come that a report handed in earlier doesn't cover."""
         self._handed_in = self._last_progress = None
+
+    @property
+    def held_summary(self) -> str:
+        return self._handed_in.summary if self._handed_in else ""
 
     @property
     def has_report(self) -> bool:

@@ -1,8 +1,7 @@
 """How the runtime's data is written into prompts: one JSON object a line, so that text can't pose as anything else."""
 
-import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, time, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import cast
 
@@ -26,23 +25,6 @@ def stamp(moment: float, zone: tzinfo) -> str:
 @lru_cache(maxsize=256)
 def _stamp(second: int, zone: tzinfo) -> str:
     return datetime.fromtimestamp(second, zone).isoformat(" ")[:19]
-
-
-def read_stamp(text: str, zone: tzinfo, now: float) -> float | None:
-    """A moment from `2024-10-15 09:00:00`, or from `09:00` on the day of `now`."""
-    try:
-        if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", text):
-            hour, *rest = text.split(":")
-            at = time.fromisoformat(":".join([hour.zfill(2), *rest]))
-            return datetime.combine(datetime.fromtimestamp(now, zone), at, zone).timestamp()
-        moment = datetime.fromisoformat(text)
-        return (
-            (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
-            if 1970 < moment.year < 9000
-            else None
-        )
-    except (ValueError, OverflowError):
-        return None
 
 
 def present(**fields: Json) -> JsonObject:
@@ -117,7 +99,8 @@ def show_item(item: Item, zone: tzinfo) -> JsonObject:
         case WriteMade():
             return show_receipt(message.receipt, zone)
         case Trigger(matches=matches):
-            shown = present(**dict(message, due=stamp(message.due, zone), matches=None))
+            shown = present(**dict(message, due=stamp(message.due, zone), matches=None, count=None))
+            shown |= {"count": message.count} if message.count > 1 else {}
             found = [present(at=stamp(one.time, zone), notification=one.notice, **one.found) for one in matches or ()]
             return shown if matches is None else {**shown, "matches": found}
         case Restart():
@@ -135,6 +118,7 @@ def _show_status(status: Status, zone: tzinfo) -> JsonObject:
         type="status",
         now=stamp(status.now, zone),
         day=_WEEKDAYS[datetime.fromtimestamp(round(status.now), zone).weekday()],
+        zone=status.zone,
         unix=round(status.now),
         task_began=stamp(status.task_began, zone),
         task_due=status.task_due and stamp(status.task_due, zone),

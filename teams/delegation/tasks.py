@@ -7,22 +7,26 @@ from dataclasses import dataclass, field, replace
 import anyio
 
 from ...models.metering import metered_by
-from ...protocols.base import JsonObject
+from ...protocols.base import JsonObject, to_json
 from ...protocols.context import current_context, using_context
 from ...protocols.errors import Refused, ToolError
+from ...protocols.items import Note
 from ...protocols.messages import Amend, Answer, Cancel, Delegate, Report
 from ...protocols.world import SEND_TO_USER
 from ..context.assignment import WATCH_ENDED, Assignment
-from ..context.budget import Budget
 from ..context.mailbox import Mailbox
 from ..context.rendering import present, shorten
-from ..orders.party import Party
-from ..orders.standing_order import StandingOrder
-from ..spec.order_types import Order
+from ..orders.order_book import AnyOrder
+from ..orders.party import Briefing, Party
+from ..spec.order_types import OrderSpec
 from ..spec.roles import Role
 from ..spec.team import CodePlanner, ExternalExecutor, Limits
+from ..writes.gate import note_of_cut
+from ..writes.user_channel import serving
 from .services import Services
 
+OPEN_TASKS = "task"
+"""The journal's kind for the goals of open tasks, so that a restart knows which it has lost."""
 _STOPPED_FROM_ABOVE = Report(status="cancelled", summary="Stopped with the task above it.")
 
 
@@ -49,10 +53,11 @@ class Tasks:
         """It is held until `start`, so that the executor's first prompt has the orders that are set meanwhile."""
         self._held.append(task := Delegation(self, role, id, request, plan, repeats=repeats))
         self.open[id] = task
+        self.services.context.save(OPEN_TASKS, task.executor.name, {"id": id, "goal": shorten(request.goal)})
         return task
 
     def start(self) -> None:
-        while self._held:
+        while self._held and self.owner.can_start:
             self.owner.start(self._held.pop(0).run)
 
     def remove(self, id: str) -> None:
@@ -61,7 +66,7 @@ class Tasks:
     def executor_of(self, id: str) -> Party | None:
         return self.open[id].executor if id in self.open else None
 
-    def to_wake(self, order: Order) -> Party:
+    def to_wake(self, order: OrderSpec) -> Party | Briefing:
         staff = self.owner.role.staff
         role, task = staff.get(order.wake), self.open.get(order.wake)
         if task is None and role and not order.brief:
@@ -76,32 +81,101 @@ class Tasks:
             raise ToolError(
                 f'wake must be "me", an open task, or an executor with a brief and a new id: {choices}.', "invalid"
             )
-        task = self.add(role, order.id, role.typed(Delegate(goal=order.brief)), Plan([order.id]))
+        request, above = role.typed(Delegate(goal=order.brief)), self.owner.task
+        if order.skip_preparation:
+            path, began = (*(above.path if above else ()), role.name), (above or self.services.context).task_began
+            return Briefing(id=order.id, role=path, request=request, task_began=began)
+        task = self.add(role, order.id, request, Plan([order.id]))
         task.mark_watching()
         return task.executor
+
+    def brief_again(self, briefing: Briefing, *, interrupted_at: float = math.inf) -> Party | None:
+        """With `interrupted_at`, a write that its predecessor made from then on is held if it is made again."""
+        if briefing.id in self.open:
+            return self.open[briefing.id].executor
+        depth = len(self.owner.task.path) if self.owner.task else 0
+        if not (role := briefing.model_copy(update={"role": briefing.role[depth:]}).role_under(self.owner.role)):
+            return None
+        delegation = self.add(role, briefing.id, briefing.request, Plan([briefing.id]))
+        delegation.mark_watching()
+        task, executor, book = delegation.task, delegation.executor, self.services.orders
+        task.path, task.task_began, task.amendments = briefing.role, briefing.task_began, list(briefing.amendments)
+        task.serves = list(dict.fromkeys(id for order in book.of_task(task.id) for id in order.state.serves))
+        for text in briefing.amendments:
+            executor.mailbox.send(Amend(text=text))
+        if interrupted_at < math.inf:
+            executor.mailbox.send(Note(text="A restart interrupted this work. See in the writes what is done."))
+        self.services.gate.inherit(executor.writer, role.name, interrupted_at)
+        book.attach(executor, self.owner)
+        return executor
+
+    @property
+    def uses_time(self) -> bool:
+        return any(not task.is_parked for task in self.open.values())
 
 
 class Delegation:
     def __init__(self, tasks: Tasks, role: Role, id: str, request: Delegate, plan: Plan, *, repeats: bool) -> None:
         self._tasks, self.role, self.id, self._plan = tasks, role, id, plan
         owner, context = self._owner, self._context = tasks.owner, tasks.services.context
-        self._book, name, now = tasks.services.orders, context.next_id(f"{role.name}#"), context.now()
-        above = Budget(role.team.limits, now, owner.budget, whole_team=True) if role.plans else owner.budget
+        self._book, name = tasks.services.orders, context.next_id(f"{role.name}#")
+        above = (
+            context.new_budget(role.name, role.team.limits, owner.budget, whole_team=True)
+            if role.plans
+            else owner.budget
+        )
         limits = Limits() if isinstance(role.member, ExternalExecutor) else role.member.limits
-        budget = Budget(limits.model_copy(update={"steps": 50}) if role.is_expert else limits, now, above)
+        budget = context.new_budget(
+            role.name, limits.model_copy(update={"steps": 50}) if role.is_expert else limits, above
+        )
         writer = tasks.services.gate.new_writer(name, role, budget, owner.writer, lambda: self.task, repeats=repeats)
         self.task = Assignment(
             context, id, request, name, writer.receipts, owner.mailbox, owner.task, owner.writer.hooks, role.result_type
         )
-        self.executor = Party(name, role, Mailbox(context, name, role.team.reaction_time), writer, budget, self.task)
+        self.task.path = (*(owner.task.path if owner.task else ()), role.name)
+        self.task.serves = list(owner.task.serves if owner.task else serving())
+        self.executor = Party(
+            name, role, Mailbox(context, name, role.team.reaction_time, id), writer, budget, self.task
+        )
+        if context.is_live:
+            self.executor.mailbox.on_change = self._keep_time
         self._reader = tasks.services.make_reader(self.executor)
         self._inputs: Sequence[Delegation] = ()
         self.report: Report | None = None
         self.closed, self._scope = anyio.Event(), anyio.CancelScope()
-        self.is_cancelled = self._has_watched = False
+        self._has_watched = self._was_parked = False
 
     @property
-    def watches(self) -> list[StandingOrder]:
+    def is_cancelled(self) -> bool:
+        return self.task.is_cancelled
+
+    @property
+    def is_parked(self) -> bool:
+        """In a conversation, it only waits for a standing order. That uses no time, and needs no process."""
+        if not self._context.is_live or self.executor.mailbox.rests_until != math.inf or self.is_working:
+            return False
+        below = self.below
+        return (
+            bool(below or self._book.known_to(self.executor))
+            and all(task.is_parked for task in below)
+            and not self.task.question
+        )
+
+    @property
+    def below(self) -> "list[Delegation]":
+        tasks: Tasks | None = getattr(self._reader, "tasks", None)
+        return list(tasks.open.values()) if tasks else []
+
+    def _keep_time(self) -> None:
+        if self._was_parked and self.executor.mailbox.rests_until is None:
+            self.executor.budget.restart_clock(self._context.now())
+        self._was_parked = self.is_parked
+        self._set_cut_off()
+        self._owner.mailbox.on_change()
+        self._owner.mailbox.wake()
+
+    @property
+    def watches(self) -> list[AnyOrder]:
         """The owner's orders that wake this executor. The task stays open while there is one."""
         return [order for order in self._book.known_to(self.executor) if order.owner is not self.executor]
 
@@ -181,7 +255,10 @@ class Delegation:
 
     def _set_cut_off(self) -> None:
         # The deadline is what thinking aims at. A write that lands just after it is still better than none.
-        cut_off = min(self.task.due + self._owner.role.team.reaction_time, self.executor.budget.ends)
+        cut_off = min(
+            self.task.due + self._owner.role.team.reaction_time,
+            math.inf if self._was_parked else self.executor.budget.ends,
+        )
         self._scope.deadline = anyio.current_time() + cut_off - self._context.now()
 
     def _pass_hooks(self, report: Report) -> Report:
@@ -197,22 +274,36 @@ class Delegation:
         summary, owner, plan, book, now = report.summary, self._owner, self._plan, self._book, self._context.now()
         if self.task.dropped_orders:
             summary += f" Its standing orders were cancelled with it: {'; '.join(self.task.dropped_orders)}."
+        summary += note_of_cut(self.executor.writer.count - len(self.executor.writer.receipts))
+        if (unread := self.executor.mailbox.close()) and self._context.is_live and not self.is_cancelled:
+            summary += f" It did not get to {unread} firing(s)."
         self.report = report = report.model_copy(update={"summary": summary, "receipts": tuple(self.task.receipts)})
         self._tasks.remove(self.id)
         plan.reported.add(self.id)
-        for order in self.watches:
-            order.cancel(f"its task {self.id} ended")
         self.closed.set()
+        if self._context.closing and self._context.host.journal:  # the next run takes up its orders
+            self._context.record_message(self.executor.name, owner.name, report, self.task.announce())
+            return report
+        self._context.forget(OPEN_TASKS, self.executor.name)
+        # In a conversation a fault or a limit ends one firing's work, and the next firing briefs a new executor.
+        goes_on = self._context.is_live and not self.is_cancelled and now < self.task.due and bool(self.task.envelope)
+        for order in self.watches:
+            if goes_on:
+                order.target = None
+            else:
+                order.cancel(f"its task {self.id} ended")
         is_for_code = isinstance(owner.role.member, CodePlanner)
         if self.role.is_expert and not is_for_code:  # its owner is waiting for it as for a tool's result
             self._context.record_message(self.executor.name, owner.name, report, self.task.announce())
             return report
-        sent = owner.mailbox.send(report, about=self.id, sender=(self.executor.name, self.task.announce()))
+        sent = owner.mailbox.send(
+            report, about=self.id, sender=(self.executor.name, self.task.announce()), serves=self.task.serves
+        )
         followers = [
             own for own in book.followers(*plan.ids) if own.owner is owner and own.spec.start not in book.orders
         ]
         is_last, went_well = len(plan.reported) == len(plan.ids), report.status == "done"
-        if is_last or not went_well:
+        if (is_last or not went_well) and not (goes_on and owner.is_ending and book.of_task(self.id)):
             book.release(followers, now if went_well else None)
         # With an order set to follow the tasks, the owner has already decided what comes next.
         wakes = (not went_well or (is_last and not followers)) and not (self.is_cancelled and len(plan.ids) == 1)
@@ -225,7 +316,7 @@ class Delegation:
 
     def _leaves_nothing_to_decide(self, report: Report) -> bool:
         services, owner = self._tasks.services, self._owner
-        if self._plan.is_quiet and (self._tasks.open or any(order.target for order in self._book.known_to(owner))):
+        if self._plan.is_quiet and (self._tasks.open or any(order.wakes for order in self._book.known_to(owner))):
             return True
         if not (owner.role.is_top and self._has_watched and report.receipts) or services.user.owes_answer:
             return False
@@ -254,15 +345,23 @@ class Delegation:
             self._set_cut_off()
         self.task.withdraw()
         self.task.forget_question()
+        self._note_change(" ".join(filter(None, [amendment.text, to_json(amendment.facts) if amendment.facts else ""])))
+
+    def _note_change(self, text: str) -> None:
+        task, waiting = self.task, self._tasks.services.user.unanswered
+        task.amendments += [text] if text else []
+        task.serves[:] = [id for id in waiting if id in task.serves or id in serving()]
+        self._book.note_change(task)
 
     def answer(self, text: str) -> None:
         if self.task.question is None:
             raise ToolError(f"Task {self.id} has asked nothing. Use amend to tell it something.")
         answer = self.task.hooks.on_message(self._owner.name, self.executor.name, Answer(text=text))
+        self._note_change(f"You asked: {self.task.question} The answer: {answer.text}")
         self.task.forget_question()
         self.executor.mailbox.send(answer, "follow_up", sender=self._from_owner)
 
     def cancel(self, reason: str) -> None:
         self._context.record_message(self._owner.name, self.executor.name, Cancel(reason=reason), self.task.announce())
-        self.is_cancelled = True
+        self.task.is_cancelled = True
         self._scope.cancel()

@@ -7,13 +7,14 @@ from typing import Any, Protocol, TypeVarTuple
 import anyio
 from anyio.abc import TaskGroup
 
-from ...protocols.messages import Report
+from ...protocols.base import Record
+from ...protocols.messages import Delegate, Report
 from ..context.assignment import Assignment
 from ..context.budget import Budget
 from ..context.hooks import AgentMeter
 from ..context.mailbox import Mailbox
 from ..context.run_context import RunContext
-from ..spec.order_types import Order
+from ..spec.order_types import OrderSpec
 from ..spec.roles import Role
 from ..writes.gate import Writer
 
@@ -22,6 +23,28 @@ _Args = TypeVarTuple("_Args")
 
 def _is_running(task: anyio.TaskHandle[Any]) -> bool:
     return task.status in (anyio.TaskHandle.Status.PENDING, anyio.TaskHandle.Status.CANCELLING)
+
+
+class Briefing(Record):
+    """All that is needed to give a task to a new executor."""
+
+    id: str
+    role: tuple[str, ...]
+    """The names of the roles from the top agent's executor down."""
+    request: Delegate
+    task_began: float
+    amendments: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, task: Assignment) -> "Briefing":
+        amendments = tuple(task.amendments)
+        return cls(id=task.id, role=task.path, request=task.request, task_began=task.task_began, amendments=amendments)
+
+    def role_under(self, top: Role) -> Role | None:
+        role: Role | None = top
+        for name in self.role:
+            role = role and next((each for each in role.staff.values() if each.name == name), None)
+        return role
 
 
 @dataclass(eq=False)
@@ -33,6 +56,9 @@ class Party:
     budget: Budget
     task: Assignment | None = None
     """None for the top agent."""
+    can_start: bool = False
+    is_ending: bool = False
+    """Its work is being stopped, with all that it has started."""
     _group: TaskGroup = field(init=False)
     _children: list[anyio.TaskHandle[Any]] = field(default_factory=list[anyio.TaskHandle[Any]])
 
@@ -48,10 +74,13 @@ class Party:
         """Do the agent's work, and then stop all that it has started."""
         report = Report(status="cancelled")
         async with anyio.create_task_group() as self._group:
+            self.can_start, self.is_ending = True, False
             try:
                 report = await work()
             except Exception as error:  # nothing that goes wrong here may cost the parent its report
                 report = context.fail(self.name, error)
+            finally:
+                self.can_start, self.is_ending = False, True
             if any(map(_is_running, self._children)):  # anyio's cancel is slow, even with nothing to cancel
                 self._group.cancel_scope.cancel()
         return report
@@ -64,6 +93,12 @@ class OpenTasks(Protocol):
 
     def executor_of(self, id: str) -> Party | None: ...
 
-    def to_wake(self, order: Order) -> Party:
-        """The executor that an order's `wake` names, which gets a task first if it has none."""
+    def start(self) -> None: ...
+
+    def to_wake(self, order: OrderSpec) -> Party | Briefing:
+        """The executor that an order's `wake` names, which gets a task first if it has none, or else at the firing."""
+        ...
+
+    def brief_again(self, briefing: Briefing) -> Party | None:
+        """The executor of this task, which is a new one if it is gone. None if the team no longer has its role."""
         ...

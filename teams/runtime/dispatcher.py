@@ -12,7 +12,7 @@ from ...protocols.items import Item, Status, WriteMade
 from ...protocols.messages import Notice
 from ...protocols.model import ChatMessage, Tool
 from ..context.budget import Budget
-from ..context.mailbox import Delivery, Wakeup, is_notification
+from ..context.mailbox import NOTIFICATIONS_A_STEP, Delivery, Wakeup, is_notification
 from ..context.rendering import present, render, shorten
 from ..context.run_context import RunContext
 from ..delegation.tasks import Tasks
@@ -46,18 +46,17 @@ class Dispatcher:
     def __init__(self, context: RunContext, top: Party, team_budget: Budget) -> None:
         self._context, self._top, self._budget, self._team = context, top, team_budget, top.role.team
         self.has_monitor = self._team.monitor is not None and self._team.uses("monitor")
-        self.is_muted = False
         self._unsorted: dict[str, tuple[Notice, Delivery]] = {}
         self._wakeup = Wakeup()
         self._prompts = LastPrompts()
 
-    def mute(self) -> None:
-        """The top agent has reached a limit, so no notification wakes it until the user writes again."""
-        self.is_muted = True
+    @property
+    def is_sorting(self) -> bool:
+        return bool(self._unsorted)
 
     def hear_user(self, notice: Notice) -> None:
-        self.is_muted = False
-        self._top.mailbox.send(notice, "task", since=notice.time, corrects=self._team.uses("interrupts"))
+        corrects = self._team.uses("interrupts")
+        self._top.mailbox.send(notice, "task", since=notice.time, corrects=corrects, serves=[notice.id])
 
     def hear_app(self, app: str, notice: Notice, book: OrderBook) -> None:
         id = self._context.keep_notice(app, notice)
@@ -71,12 +70,13 @@ class Dispatcher:
 
     def claim(self, id: str) -> None:
         """An order has taken this notification, so it need not wake the top agent."""
-        self._unsorted.pop(id, None)
+        if unsorted := self._unsorted.pop(id, None):
+            return self._top.mailbox.quieten([unsorted[1]])
         waking = filter(is_notification, self._top.mailbox.waking)
         self._top.mailbox.quieten([each for each in waking if each.item and each.item.about == id])
 
     def _raise(self, id: str, *, can_wait: bool = False) -> None:
-        if (unsorted := self._unsorted.pop(id, None)) and not self.is_muted:
+        if unsorted := self._unsorted.pop(id, None):
             notice, quiet = unsorted
             self._top.mailbox.promote(quiet, "event", notice.time, later=LATER_SECONDS if can_wait else 0)
 
@@ -86,12 +86,16 @@ class Dispatcher:
         while True:
             while not self._unsorted:
                 await self._wakeup.wait()
-            batch = list(self._unsorted)
+            batch = list(self._unsorted)[:NOTIFICATIONS_A_STEP]
+            if not (tasks.services.user.owes_answer or tasks.uses_time or self._top.mailbox.rests_until is None):
+                self._context.begin_work(self._budget)
             sorting = await self._sort(thinker, batch, tasks) or {"urgent": batch}
             for id in batch:
                 if id in sorting["urgent"] or id in sorting.get("later", []):
                     self._raise(id, can_wait=id not in sorting["urgent"])
-                self._unsorted.pop(id, None)
+                else:
+                    self.claim(id)
+            self._context.on_rest()
 
     def _status(self, tasks: Tasks) -> Status:
         requests = [(task.id, task.task.request) for task in tasks.open.values()]

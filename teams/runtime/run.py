@@ -1,31 +1,27 @@
 """A team at work in one world."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import anyio
-from anyio.abc import TaskGroup
 
 from ...models.metering import metered_by
 from ...protocols.base import JsonObject
 from ...protocols.context import using_context
-from ...protocols.errors import InputError, Refused, ToolError
-from ...protocols.items import ApprovalOutcome, Note, Restart
+from ...protocols.errors import InputError, Refused
+from ...protocols.items import Note
 from ...protocols.messages import USER, WORLD, Notice, Receipt, Report
-from ...protocols.world import World, WriteRequest
+from ...protocols.world import World
 from ..agents.agent import ModelAgent
 from ..agents.code_agent import CodeAgent
 from ..agents.external import ExternalAgent
 from ..agents.role_setup import RoleSetup
-from ..context.budget import Budget
-from ..context.mailbox import Mailbox
+from ..context.mailbox import Mailbox, is_news
 from ..context.run_context import Host, RunContext
 from ..delegation.services import Reader, Services
 from ..delegation.tasks import Tasks
-from ..orders.order_book import OrderBook
+from ..orders.order_book import AnyOrder, OrderBook
 from ..orders.party import Party
-from ..orders.standing_order import StandingOrder
 from ..spec.order_types import Order
 from ..spec.roles import Role, assign_roles
 from ..spec.team import CodePlanner, ExternalExecutor, Team
@@ -33,6 +29,8 @@ from ..thinking.model_pool import ModelPool
 from ..writes.gate import Gate
 from ..writes.user_channel import UserChannel
 from .dispatcher import Dispatcher
+from .loose_ends import LooseEnds
+from .recovery import Recovery
 
 
 class TeamRun:
@@ -41,8 +39,9 @@ class TeamRun:
         self._context = context = RunContext(world, host, team.deps() if host.deps is None and team.deps else host.deps)
         self._models = ModelPool(context.clock, host.resolve, host.seed, host.usual_seconds)
         self._gate = Gate(context, self._models)
-        role, team_budget = assign_roles(team, context.apps), Budget(team.limits, context.now(), whole_team=True)
-        budget = Budget(team.planner.limits, context.now(), team_budget)
+        role = assign_roles(team, context.apps)
+        team_budget = context.new_budget(role.name, team.limits, whole_team=True)
+        budget = context.new_budget(role.name, team.planner.limits, team_budget)
         writer = self._gate.new_writer(role.name, role, budget)
         self._top = Party(role.name, role, Mailbox(context, role.name, team.reaction_time), writer, budget)
         self._user = UserChannel(context, self._gate, writer)
@@ -54,7 +53,9 @@ class TeamRun:
         self._reader = self._make_agent(self._tasks)
         self.orders = Orders(self._tasks)
         self._task_scope: anyio.CancelScope | None = None
-        self._approvals: list[anyio.CancelScope] = []
+        self._stopped = anyio.Event()
+        self._recovery = Recovery(self._tasks)
+        self._loose_ends = LooseEnds(self._tasks, lambda: not self._is_resting) if context.is_live else None
 
     @property
     def ledger(self) -> list[Receipt]:
@@ -67,8 +68,33 @@ class TeamRun:
     @property
     def busy(self) -> bool:
         """Something is being worked on or waited for."""
-        waits = self._tasks.open or self._reader.wake_at < math.inf or self._book.orders or self._approvals
-        return bool(self._reader.is_busy or waits)
+        waits = self._tasks.open or self._reader.wake_at < math.inf or self._book.orders or self._recovery.approvals
+        return bool(self._reader.is_busy or waits or self._has_loose_ends)
+
+    @property
+    def backlog(self) -> int:
+        """How many messages and notifications nobody has dealt with yet."""
+        return self._top.mailbox.backlog
+
+    def idle_until(self) -> float | None:
+        """With a journal, when the run must be served again if it ends now. None if that would interrupt something."""
+        if not self._is_resting or self._tasks.uses_time or self._recovery.approvals or self._has_loose_ends:
+            return None
+        moments = [self._top.mailbox.rests_until, *(order.idle_until() for order in self._book.orders.values())]
+        deadlines = (task.task.due for task in self._tasks.open.values())
+        known = [moment for moment in moments if moment is not None]
+        return min([*known, self._reader.wake_at, *deadlines]) if len(known) == len(moments) else None
+
+    @property
+    def _is_resting(self) -> bool:
+        if self._top.mailbox.rests_until is None or not self._top.can_start:
+            return False
+        is_put_off = self._top.mailbox.rests_until == self._top.budget.spent_until and not self._user.owes_answer
+        return is_put_off or not self._reader.is_busy
+
+    @property
+    def _has_loose_ends(self) -> bool:
+        return self._dispatcher.is_sorting or bool(self._loose_ends and self._loose_ends.remain)
 
     def _make_reader(self, party: Party) -> Reader:
         if isinstance(party.role.member, ExternalExecutor):
@@ -96,104 +122,112 @@ class TeamRun:
                 outer.start_soon(self._work, scope, ready)
                 await ready.wait()
                 while notice := await self._context.world.receive():
-                    if passed := await self._pass_hooks(notice):
-                        self._hear(passed)
+                    if (refusal := self._let_in(notice)) and notice.from_user:
+                        if notice.id:
+                            self._user.hear(notice)
+                        await self._user.give_up(refusal, answers=[notice.id])
             finally:
                 self._context.close()
                 scope.cancel()
+
+    def hear(self, notice: Notice) -> None:
+        """Take a message or a notification that has an id. When this returns, the journal has been given it."""
+        if (refusal := self._let_in(notice)) and notice.from_user:
+            self._user.hear(notice, refusal=refusal.summary)
+            self._context.on_rest()
 
     def cancel(self) -> None:
         """Stop the task, every child and every standing order. The team still hears the next message."""
         for order in list(self._book.orders.values()):
             order.cancel("by the user", self._top)
-        for scope in self._approvals:
+        self._stop_work("The user cancelled everything. Don't take it up again unless asked.", keeps_news=False)
+
+    async def stop(self, *, keep_orders: bool) -> None:
+        """Stop the work in hand, and return once it has stopped. A write that has begun is waited for."""
+        stopped = self._stopped
+        if keep_orders:
+            text = "The user stopped the work in hand. Don't take it up again unless asked. Standing orders go on."
+            self._stop_work(text, keeps_news=True)
+        else:
+            self.cancel()
+        if self._task_scope and not self._context.closing:
+            await stopped.wait()
+
+    def _stop_work(self, note: str, *, keeps_news: bool) -> None:
+        mailbox = self._top.mailbox
+        for scope in self._recovery.approvals:
             scope.cancel()
-        self._top.mailbox.take()
+        self._user.mark(list(self._user.unanswered), is_read=True)
+        if keeps_news:
+            mailbox.discard([each for each in mailbox.waking if not is_news(each)])
+        else:
+            mailbox.discard(mailbox.unread)
+        mailbox.send(Note(text=note))
+        self._top.is_ending = True
         if self._task_scope:
             self._task_scope.cancel()
 
-    async def _pass_hooks(self, notice: Notice) -> Notice | None:
+    def _let_in(self, notice: Notice) -> Report | None:
         """A refused notification is dropped. A refused message is answered with the reason, and no model sees it."""
         try:
             with using_context(self._context.context_for(notice)):
-                return self._top.writer.hooks.on_message(USER if notice.from_user else WORLD, self._top.name, notice)
+                passed = self._top.writer.hooks.on_message(USER if notice.from_user else WORLD, self._top.name, notice)
         except Refused as refusal:
-            report = Report(status="failed", summary=f"Refused: {refusal}")
+            return Report(status="failed", summary=f"Refused: {refusal}")
         except Exception as error:
-            report = self._context.fail("hook", error)
-        if notice.from_user:
-            await self._user.give_up(report)
-        return None
-
-    def _hear(self, notice: Notice) -> None:
+            return self._context.fail("hook", error)
+        notice = passed if passed.id == notice.id else passed.model_copy(update={"id": notice.id})
         if notice.app is not None:
             return self._dispatcher.hear_app(notice.app, notice, self._book)
         self._context.begin_task(notice)
         self._top.budget.renew(self._context.now())
-        self._user.hear(notice.result_schema)
-        self._dispatcher.hear_user(notice)
+        self._user.hear(notice)
+        return self._dispatcher.hear_user(notice)
 
     async def _work(self, scope: anyio.CancelScope, ready: anyio.Event) -> None:
         with scope, using_context(self._context.for_users_code), metered_by(self._top.new_meter(self._context)):
             async with anyio.create_task_group() as group:
-                self._book.open(group)
+                self._book.open(group, self._tasks)
                 if self._dispatcher.has_monitor:
                     group.start_soon(self._dispatcher.monitor, self._models, self._tasks)
                 if self._context.restarts:
-                    self._recover(group)
+                    self._recovery.run(group)
+                if self._loose_ends:
+                    group.start_soon(self._loose_ends.tie_up)
                 ready.set()
                 while True:
                     await self._lead()
 
     async def _lead(self) -> None:
-        with anyio.CancelScope() as self._task_scope:
-            report = await self._reader.work()
-            self._forget_children()
-            if not self._dispatcher.is_muted:
-                if report.status != "failed":
-                    self._dispatcher.mute()
-                await self._user.give_up(report)
-        if self._task_scope.cancel_called:
-            self._forget_children()
-            self._top.mailbox.send(Note(text="The user cancelled everything. Don't take it up again unless asked."))
-            if self._user.owes_answer:
-                self._user.report(Report(status="cancelled", summary="Cancelled."))
+        try:
+            with anyio.CancelScope() as self._task_scope:
+                report = await self._reader.work()
+                self._forget_children()
+                await self._give_up(report)
+            if self._task_scope.cancel_called:
+                self._forget_children()
+                if self._user.in_hand:
+                    self._user.report(Report(status="cancelled", summary="Cancelled."))
+        finally:
+            if self._task_scope and (self._task_scope.cancel_called or self._context.closing):
+                self._stopped.set()
+                self._stopped = anyio.Event()
+
+    async def _give_up(self, report: Report) -> None:
+        """The top agent has met a limit or a fault. What it has yet to read is new work, with fresh limits."""
+        mailbox, budget = self._top.mailbox, self._top.budget
+        if budget.spent_until:  # which nothing renews, so unread messages get this answer too
+            mailbox.quieten([each for each in mailbox.waking if each.kind == "task"])
+            self._user.mark(list(self._user.unanswered), is_read=True)
+            if self._loose_ends:
+                self._loose_ends.mark_told_of_limit()
+        await self._user.give_up(report)
+        budget.renew(self._context.now())
 
     def _forget_children(self) -> None:
         """Reports of the children that were stopped with the top agent are for the record, not for acting on."""
-        self._top.mailbox.quieten([each for each in self._top.mailbox.waking if each.kind != "task"])
-
-    def _recover(self, group: TaskGroup) -> None:
-        context = self._context
-        self._book.restore(self._tasks)
-        asked = [WriteRequest.model_validate(saved) for saved in context.load("approval").values()]
-        for request in asked:
-            if self._gate.find(key=request.id):
-                context.forget("approval", request.id)
-            else:
-                self._approvals.append(anyio.CancelScope())
-                group.start_soon(self._ask_again, request, self._approvals[-1])
-        unknown = tuple(own for own in self.ledger if own.status == "unknown" and own.time >= context.task_began)
-        text = (
-            "The assistant was restarted. Open tasks were lost; the standing orders in the status go on. See in the "
-            "writes what was done, finish the rest, and tell the user of any write whose outcome is unknown."
-        )
-        waiting = tuple(request.model_dump(include={"tool", "args"}) for request in asked)
-        news = Restart(text=text, unknown=unknown, still_awaiting_approval=waiting)
-        goes_on_alone = self._book.orders or self._approvals
-        self._top.mailbox.send(news, "report" if self._user.owes_answer and not goes_on_alone else None)
-
-    async def _ask_again(self, request: WriteRequest, scope: anyio.CancelScope) -> None:
-        writer = replace(self._top.writer, name=request.agent)  # whoever asked is gone, but it is still their write
-        with scope:
-            try:
-                outcome = f"approved and made: {(await self._gate.write_if_approved(writer, request)).id}"
-            except ToolError as error:
-                outcome = str(error)
-            except Exception as error:
-                outcome = self._context.fail(self._top.name, error).summary
-            self._top.mailbox.send(ApprovalOutcome(tool=request.tool, args=request.args, outcome=outcome), "report")
-        self._approvals.remove(scope)
+        mailbox = self._top.mailbox
+        mailbox.quieten([each for each in mailbox.waking if each.kind != "task" and not is_news(each)])
 
 
 class Orders:
@@ -212,18 +246,18 @@ class Orders:
             raise InputError("Orders can be added once the run is being served.")
         with using_context(self._top.services.context.for_users_code):
             try:
-                return (await self._book.set(self._top, order, self._now())).id
+                return (await self._book.set(self._top, order, self._now(), by_host=True)).id
             finally:
                 self._top.start()
 
     async def amend(self, id: str, **changes: Any) -> None:
         with using_context(self._top.services.context.for_users_code):
-            await self._book.amend(self._find(id), changes, self._now())
+            await self._book.amend(self._find(id), changes, self._now(), by_host=True)
 
     def cancel(self, id: str) -> None:
         self._find(id).cancel("by the host")
 
-    def _find(self, id: str) -> StandingOrder:
-        if id not in self._book.orders:
+    def _find(self, id: str) -> AnyOrder:
+        if not (order := self._book.find(id)):
             raise InputError(f"There is no standing order {id!r}. Set now: {', '.join(self._book.orders) or 'none'}.")
-        return self._book.orders[id]
+        return order

@@ -1,6 +1,7 @@
 """Standing orders as data: when, do and until. The same types are the models' tools and the Python API."""
 
 from collections.abc import Sequence
+from datetime import UTC, date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from pydantic import Field, field_validator, model_validator
@@ -40,17 +41,20 @@ class _OrderArguments(TypedDict, total=False):
     """For type checkers: what may be passed is wider than what is kept."""
 
     id: str
-    start: str
-    delay: float | str
+    start: str | datetime | time
+    delay: float | str | timedelta
     calls: Sequence[PreparedCall]
     wake: str
     brief: str
     times: int | None
-    for_seconds: float | str | None
+    skip_preparation: bool
+    for_seconds: float | str | timedelta | None
     stop_on: On | None
 
 
-class _Order(Settings):
+class OrderSpec(Settings):
+    """What every kind of order has."""
+
     id: str = Field(default="", description="Your name for it. Default: one is made.")
     start: str = Field(
         default="now",
@@ -65,6 +69,10 @@ class _Order(Settings):
         "there are no calls, and otherwise nobody.",
     )
     brief: str = Field(default="", description="What the woken agent is to do. Default: nothing new.")
+    skip_preparation: bool = Field(
+        default=False,
+        description="The executor has nothing to look up beforehand, so it starts at the firing. Default: false.",
+    )
     times: int | None = Field(default=None, gt=0, description="End after this many firings. Default: no limit.")
     for_seconds: Seconds | None = Field(default=None, description="End this long after start. Default: never.")
     stop_on: On | None = Field(default=None, description="End when this happens. Default: nothing ends it.")
@@ -74,24 +82,63 @@ class _Order(Settings):
     def _freeze(cls, calls: Sequence[PreparedCall]) -> Sequence[PreparedCall]:
         return tuple(calls)
 
+    @field_validator("start", mode="before")
+    @classmethod
+    def _spell_out(cls, start: object) -> object:
+        if isinstance(start, time):
+            return start.isoformat("seconds")
+        return start.isoformat() if isinstance(start, date) else start
 
-class Schedule(_Order):
-    """Fires `delay` seconds after `start`, and then `every` so many seconds without drift."""
+    @property
+    def most_firings(self) -> int | None:
+        return self.times
+
+    def in_words(self, start: str) -> str:
+        return f"from {start}"
+
+
+class Schedule(OrderSpec):
+    """Fires `delay` seconds after `start`, and then `every` so many seconds without drift, or else by `cron`."""
 
     every: Seconds | None = Field(
         default=None, ge=SHORTEST_INTERVAL, description="Seconds between further firings. Default: it fires once."
+    )
+    cron: str = Field(
+        default="", description='Calendar times in place of every, such as "0 9 * * mon-fri". Default: none.'
     )
     reset_on: On | None = Field(default=None, description="Begin the delay again when this happens. Default: never.")
 
     if TYPE_CHECKING:
 
         def __init__(
-            self, *, every: float | str | None = None, reset_on: On | None = None, **shared: Unpack[_OrderArguments]
+            self,
+            *,
+            every: float | str | timedelta | None = None,
+            cron: str = "",
+            reset_on: On | None = None,
+            **shared: Unpack[_OrderArguments],
         ) -> None: ...
+
+    @field_validator("cron")
+    @classmethod
+    def _is_cron(cls, cron: str) -> str:
+        if cron:
+            from cronsim import CronSim, CronSimError
+
+            try:
+                if len(cron.split()) != 5:
+                    raise CronSimError("Wrong number of fields")
+                next(CronSim(cron, datetime(2000, 1, 1, tzinfo=UTC)))
+            except (CronSimError, StopIteration) as error:
+                problem = str(error) or "No such day"
+                raise ValueError(f'{problem}. Write minute, hour, day, month and weekday: "0 9 * * mon-fri"') from None
+        return cron
 
     @model_validator(mode="after")
     def _can_repeat(self) -> Self:
-        if (self.times or 1) > 1 and not self.every:
+        if self.cron and (self.every or self.reset_on):
+            raise ValueError("cron says when it fires, so leave out every and reset_on")
+        if (self.times or 1) > 1 and not (self.every or self.cron):
             raise ValueError("times needs every, the seconds between firings")
         if self.for_seconds is not None and self.for_seconds < self.delay:
             raise ValueError("for_seconds is shorter than delay, so this would never fire")
@@ -99,13 +146,15 @@ class Schedule(_Order):
 
     @property
     def most_firings(self) -> int | None:
-        return self.times if self.every else 1
+        return self.times if self.every or self.cron else 1
 
     def in_words(self, start: str) -> str:
+        if self.cron:
+            return f"at {self.cron!r} from {f'{self.delay:g} s after ' if self.delay else ''}{start}"
         return f"{self.delay:g} s after {start}{f', then every {self.every:g} s' if self.every else ''}"
 
 
-class Watch(_Order):
+class Watch(OrderSpec):
     """Fires on an app's notifications from `start` on, or on changes in what `fetch` returns when it is polled."""
 
     app: str = Field(default="", description="The app whose notifications are watched. Default: none, if you poll.")
@@ -131,7 +180,7 @@ class Watch(_Order):
             app: str = "",
             match: str = "",
             fetch: PreparedCall | None = None,
-            poll: float | str | None = None,
+            poll: float | str | timedelta | None = None,
             count: int = 1,
             collect: bool = False,
             **shared: Unpack[_OrderArguments],

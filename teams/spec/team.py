@@ -91,6 +91,8 @@ class Limits(Settings):
     tokens: int | None = Field(default=None, gt=0)
     cost: float | None = Field(default=None, gt=0)
     """US dollars. Calls with no known price count as nothing."""
+    cost_per_day: float | None = Field(default=None, gt=0)
+    """US dollars for all tasks together, from midnight to midnight in the conversation's zone."""
 
     if TYPE_CHECKING:  # what may be passed is wider than what is kept
 
@@ -101,6 +103,7 @@ class Limits(Settings):
             seconds: float | str | None = None,
             tokens: int | None = None,
             cost: float | None = None,
+            cost_per_day: float | None = None,
         ) -> None: ...
 
 
@@ -286,7 +289,7 @@ class Team:
     ) -> "TeamRun":
         """Prepare a run that a host can steer. Nothing happens until its `serve()` is awaited.
 
-        After a restart, an order that is overdue by more than `grace` seconds follows `missed`. `usual_seconds`
+        An order that is overdue by more than `grace` seconds follows `missed`. `usual_seconds`
         replaces what the process knows of each model's latency, so that a replay starts as its recording did.
         """
         from ..context.run_context import Host

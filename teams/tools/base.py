@@ -26,6 +26,10 @@ class Turn:
     has_other_steps: bool
     due: float
     """When its writes should be made."""
+    answers: Callable[[], list[str]] = list
+    """The user's messages that a message to them would answer."""
+    is_aside: bool = False
+    """It is about a firing, say, and nothing that the user is waiting for."""
     rests: bool = False
     wake_at: float = math.inf
     wakes_on_write: bool = False

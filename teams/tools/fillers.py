@@ -5,7 +5,7 @@ from typing import cast
 from ...protocols.arguments import mend_arguments
 from ...protocols.base import Json, JsonObject
 from ..context.schemas import compact_schema
-from ..spec.order_types import Order
+from ..spec.order_types import OrderSpec
 
 
 def without_fillers(args: JsonObject, schema: JsonObject) -> JsonObject:
@@ -34,7 +34,7 @@ def _is_blank(value: Json, schema: JsonObject) -> bool:
     return value is None or ("type" in schema and not value)
 
 
-def meant_changes(order: Order, changes: JsonObject) -> JsonObject:
+def meant_changes(order: OrderSpec, changes: JsonObject) -> JsonObject:
     """The fields of an amendment that are meant to change the order.
 
     A blank may be a filler or may clear its field, and `start: "now"` may be repeated or may restart the timer.

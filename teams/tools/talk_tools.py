@@ -108,6 +108,9 @@ async def _message_user(turn: Turn, message: _Message) -> JsonObject:
     for task in () if message.question else turn.tasks.open.values():
         if task.task.task_began < context.task_began or not task.holds_the_answer:
             continue
+        is_awaited = not user.is_aside(task.task.serves)
+        if turn.is_aside if is_awaited else not task.is_working:  # this message is about something else
+            continue
         if turn.is_plain_text:  # most likely a remark about waiting, which would end the turn
             turn.rest()
             turn.agent.mailbox.send(Note(text=f"Your text was not sent, because task {task.id} had not reported."))
@@ -116,7 +119,7 @@ async def _message_user(turn: Turn, message: _Message) -> JsonObject:
             raise HeldError(
                 f"Not sent: task {task.id} is still at work. Wait for it, or call again to send this anyway."
             )
-    receipt = await user.say(message.text, is_question=message.question, checked=True)
+    receipt = await user.say(message.text, is_question=message.question, checked=True, answers=turn.answers())
     if not message.keep_going:
         turn.rest()
     return {"receipt": receipt.id, "at": context.stamp(receipt.time)}

@@ -10,14 +10,16 @@ from ...protocols.durations import Seconds
 from ...protocols.errors import ToolError
 from ...protocols.messages import Delegate
 from ..context.rendering import present
+from ..context.run_context import same_id
 from ..context.schemas import schema_problem
 from ..delegation.tasks import Delegation, Plan
-from ..orders.standing_order import StandingOrder
+from ..orders.order_book import AnyOrder
 from ..spec.roles import Role
 from .base import RuntimeTool, Turn
 from .fillers import meant_changes
 
 MAX_OPEN_TASKS = 50
+_NOT_YET = "The order goes on as it was until the change is approved. You are woken if it is refused."
 _DUE_IN = "Seconds from this call until the task must be finished, after which it is stopped."
 
 
@@ -124,8 +126,8 @@ def _open_ids(turn: Turn) -> list[str]:
     return [*turn.tasks.open, *(order.id for order in turn.services.orders.known_to(turn.agent))]
 
 
-def _find(turn: Turn, id: str) -> tuple[Delegation | None, StandingOrder | None]:
-    if id not in _open_ids(turn):
+def _find(turn: Turn, id: str) -> tuple[Delegation | None, AnyOrder | None]:
+    if (id := same_id(id, _open_ids(turn))) not in _open_ids(turn):
         raise ToolError(f"Nothing open is named {id!r}. Open now: {', '.join(_open_ids(turn)) or 'nothing'}.")
     orders = {order.id: order for order in turn.services.orders.known_to(turn.agent)}
     return turn.tasks.open.get(id), orders.get(id)
@@ -136,14 +138,15 @@ async def _amend(turn: Turn, amendment: _Amendment) -> JsonObject:
     tells_task = amendment.text or amendment.facts or amendment.due_in is not None
     if not ((task and tells_task) or (order and amendment.changes)):
         raise ToolError("For a task, give text. For an order, give changes: the fields to replace.", "invalid")
+    is_made = True
     if order and amendment.changes:
         if order.owner is not turn.agent:
             raise ToolError(f"Only {order.owner.name} can amend that order. Ask it.")
         if changes := meant_changes(order.spec, amendment.changes):
-            await turn.services.orders.amend(order, changes, turn.began)
+            is_made = await turn.services.orders.amend(order, changes, turn.began)
     if task and tells_task:
         task.amend(amendment.text, amendment.facts, _deadline(turn, amendment.due_in))
-    return {"amended": amendment.id}
+    return {"amended": amendment.id} if is_made else {"note": _NOT_YET}
 
 
 async def _answer(turn: Turn, answer: _Answer) -> JsonObject:
@@ -155,7 +158,9 @@ async def _answer(turn: Turn, answer: _Answer) -> JsonObject:
 
 
 async def _cancel(turn: Turn, named: _Named) -> JsonObject:
-    if named.id not in _open_ids(turn):  # most often it has just ended, which is no reason to stop the reply
+    if same_id(named.id, _open_ids(turn)) not in _open_ids(
+        turn
+    ):  # most often it has just ended, which is no reason to stop the reply
         return present(note="Nothing open has that id.", open=_open_ids(turn))
     task, order = _find(turn, named.id)
     if task:

@@ -18,13 +18,20 @@ from ..context.assignment import Assignment
 from ..context.budget import Budget
 from ..context.hooks import Hooks
 from ..context.rendering import json_line, stamp
-from ..context.run_context import RunContext
+from ..context.run_context import RunContext, same_id
 from ..spec.roles import Role
 from ..thinking.model_pool import ModelPool
 from .reads import Reads
 from .review import Case, Reviewer
 
 LEDGER_SIZE = 500
+MAX_RECEIPTS = 5000
+_SAME_WORK_SECONDS = 3600.0
+
+
+def note_of_cut(count: int) -> str:
+    """For a report that has more writes than it lists."""
+    return f" ({count} earlier writes are not among the receipts.)" if count > 0 else ""
 
 
 class HeldError(ToolError):
@@ -45,8 +52,9 @@ class Writer:
     checks_duplicates: bool = False
     flagged: set[str] = field(default_factory=set[str])
     """The receipts whose repeats it has been warned of."""
-    receipts: deque[Receipt] = field(default_factory=lambda: deque(maxlen=LEDGER_SIZE))
+    receipts: deque[Receipt] = field(default_factory=lambda: deque(maxlen=MAX_RECEIPTS))
     """Its own writes and those made under it."""
+    count: int = 0
 
 
 @dataclass(slots=True)
@@ -66,6 +74,7 @@ class Gate:
         self.listeners: list[Callable[[LedgerEntry], None]] = []
         self._latest: dict[str, LedgerEntry] = {}
         self._in_flight: dict[str, anyio.Event] = {}
+        self._asking: list[str] = []
         for saved in context.load("write").values():
             self._enter(LedgerEntry(Receipt.model_validate(saved["receipt"]), saved["app"], saved["key"]))
 
@@ -85,6 +94,15 @@ class Gate:
         checks = role.uses("stale_check"), role.uses("duplicate_check") and not repeats
         return Writer(name, reads, hooks, reviewer, task, parent, *checks)
 
+    def inherit(self, writer: Writer, role: str, before: float = math.inf) -> None:
+        """What this role wrote before a restart counts as this writer's own, which it may repeat."""
+        for entry in self.entries:
+            if entry.writer is None and entry.receipt.time < before and entry.receipt.agent.partition("#")[0] == role:
+                entry.writer = writer
+
+    def awaits_approval(self, order_key: str) -> bool:
+        return any(id.startswith(f"{order_key}.") for id in self._asking)
+
     def receipts(self) -> list[Receipt]:
         """The team's latest writes, oldest first."""
         return [entry.receipt for entry in self.entries]
@@ -93,6 +111,7 @@ class Gate:
         return list(islice(reversed(self.entries), self.count - count))[::-1]
 
     def find(self, *, key: str = "", id: str = "") -> Receipt | None:
+        id = id and same_id(id, {entry.receipt.id for entry in self.entries})
         found = (entry for entry in reversed(self.entries) if (key and entry.key == key) or entry.receipt.id == id)
         return next((entry.receipt for entry in found), None)
 
@@ -157,11 +176,14 @@ class Gate:
         """The arguments as the host allows them."""
         if not self._context.host.approve or request.tool == SEND_TO_USER:
             return request.args
+        self._asking.append(request.id)
         try:
             return self._context.world.check(request.tool, await self._context.host.approve(request))
         except ToolError as denial:
             detail = f"Denied, and not made: {denial} Don't look for another way to do it."
             raise self.hold(request.agent, request.tool, request.args, "denied", detail) from None
+        finally:
+            self._asking.remove(request.id)
 
     def hold(self, agent: str, tool: str, args: JsonObject, reason: HoldReason, detail: str) -> HeldError:
         self._context.record(
@@ -181,7 +203,9 @@ class Gate:
         earlier = self._latest.get(signature)
         if earlier is None:
             return
-        receipt = earlier.receipt
+        receipt, context = earlier.receipt, self._context
+        if order is not None and receipt.order == order and context.is_live:
+            return  # a later firing is no second try at an earlier one
         made = f"{receipt.agent} made this very write at {stamp(receipt.time, self._context.zone)} ({receipt.id})"
         if receipt.status == "unknown" and not (
             receipt.id in writer.flagged and writer.reads.has_read(app, receipt.time)
@@ -190,7 +214,9 @@ class Gate:
             detail = f"Held: {made}, with an unknown outcome. Read the app to see if it happened, or tell the user."
             raise self.hold(writer.name, tool, args, "duplicate", detail)
         is_own = earlier.writer is writer or (order is not None and receipt.order == order)
-        is_this_task = receipt.time >= self._context.task_began
+        is_this_task = receipt.time >= max(
+            context.task_began, min(context.work_began, context.now() - _SAME_WORK_SECONDS)
+        )
         if writer.checks_duplicates and is_this_task and not is_own and receipt.id not in writer.flagged:
             writer.flagged.add(receipt.id)
             detail = f"Held: {made}. Call again only if the task needs it done twice."
@@ -241,6 +267,7 @@ class Gate:
         writer = entry.writer
         while writer:
             writer.receipts.append(entry.receipt)
+            writer.count += 1
             writer = writer.parent
         self._context.record(Wrote(time=self._context.now(), receipt=entry.receipt))
         self._save(entry)

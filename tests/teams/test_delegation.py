@@ -180,7 +180,7 @@ def test_at_a_limit_an_executor_gives_its_best_partial_report(limits):
 def test_at_a_team_limit_the_user_is_told_and_the_next_message_starts_afresh():
     office = Office()
     office, _ = play({
-        "planner": [[delegate(task("Mail")), WAIT], "Here again."],
+        "planner": [[delegate(task("Mail")), WAIT], WAIT, "Here again."],
         "Mail": [send("one"), call("Mail__list")],
     }, office.at(50, office.notify, "noise").at(100, office.user_says, "Hello?"), limits=Limits(steps=3))  # fmt: skip
     assert [text for _, text in office.said] == [

@@ -288,7 +288,7 @@ class Notebook:
 
 @pytest.mark.parametrize(
     ("back_at", "missed", "expected"),
-    [(80, "ask", [90, 120]), (100, "ask", [100, 120]), (200, "fire", [200, 210]), (200, "skip", [210])],
+    [(80, "ask", [90, 120]), (100, "ask", [100, 120]), (200, "fire", [200, 210]), (200, "skip", [200])],
 )
 def test_a_repeat_goes_on_after_a_restart(back_at, missed, expected):
     journal = Notebook()
