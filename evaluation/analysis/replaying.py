@@ -4,7 +4,8 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import TypeVar, cast
@@ -29,7 +30,7 @@ from ..episodes.episode import Episode, Stage
 from ..episodes.oracle import ORACLE
 from ..results.metrics import calls_of
 from ..results.store import inside
-from ..results.stored_scenarios import read_scenario
+from ..results.stored_scenarios import is_same_scenario, pack_scenario, read_scenario
 from ..sweeps.plan import find_scenarios
 
 SAME_MOMENT = 1.0  # under measured latency, the recorded clock also ran while onbeat itself worked
@@ -158,8 +159,16 @@ def _recorded_scenario(path: Path, settings: JsonObject) -> Scenario:
     if isinstance(name := settings.get("scenario_file"), str):
         for folder in path.resolve().parents[:3]:
             if (copy := inside(folder, name)).is_file():
-                return read_scenario(copy)
+                return _as_built_in(read_scenario(copy), copy)
     raise InputError(f"{path}: its scenario is not beside it in a results folder. Name it with --scenario.")
+
+
+def _as_built_in(stored: Scenario, copy: Path) -> Scenario:
+    """A copy doesn't say that it is of the built-in suite, and a rehearsal model plays those scenarios differently."""
+    with suppress(InputError):
+        if stored.family and is_same_scenario(copy, pack_scenario(_find(f"builtin:{stored.id}", stored.id))[0]):
+            return replace(stored, source=f"builtin:{stored.id}")
+    return stored
 
 
 def _find(source: Source, scenario_id: str) -> Scenario:
