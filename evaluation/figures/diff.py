@@ -85,7 +85,10 @@ class Diff(Record):
 
 
 def diff(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
-    """Compare two results folders. Teams are paired by name, or with each other if each folder has only one."""
+    """Compare two results folders. Teams are paired by name.
+
+    A lone team in `old` is compared with a lone one in `new`, or with all of them if it is among them.
+    """
     old_rows, new_rows = set_apart(read_rows(old)), set_apart(read_rows(new))
     try:
         found = diff_rows(old_rows, new_rows)
@@ -97,7 +100,9 @@ def diff(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
 
 def diff_rows(old_rows: Sequence[Row], new_rows: Sequence[Row]) -> Diff:
     old, new = _by_team(old_rows), _by_team(new_rows)
-    names = [(*old, *new)] if len(old) == len(new) == 1 else [(name, name) for name in new if name in old]
+    # A changed team that is played into a used folder gets a new name beside its old one, and must not go unchecked.
+    is_baseline = len(old) == 1 and (len(new) == 1 or old.keys() <= new.keys())
+    names = [(*old, name) for name in new] if is_baseline else [(name, name) for name in new if name in old]
     pairs = [(before, after) for before, after in names if old[before].keys() & new[after].keys()]
     if not pairs:
         raise InputError(
@@ -229,7 +234,11 @@ def format_diff(found: Diff) -> str:
     worse = [team.new for team in found.teams if team.finding == "worse"]
     answer = f"Regression: {wording.listed(worse)}." if worse else "No drop is more than chance explains."
     sides = ("old", found.only_old), ("new", found.only_new)
-    alone = [f"Only in the {side} results: {wording.listed(names)}." for side, names in sides if names]
+    alone = [
+        f"Not compared, since only the {side} results have it: {wording.listed(names)}."
+        for side, names in sides
+        if names
+    ]
     blocks += [wrap(answer), [line for note in (*alone, *found.notes) for line in wrap(note, "* ")]]
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 

@@ -171,6 +171,15 @@ def test_diff_fails_on_a_real_drop_only_and_lists_what_flipped():
     assert onbeat("diff", "old", "nowhere").status == 2
 
 
+def test_diff_checks_a_changed_team_that_was_played_into_a_used_folder():
+    evaluate(punctual, errands(8), out="old")
+    shutil.copytree("old", "new")
+    evaluate(tardy, errands(8), out="new")
+    ran = onbeat("diff", "old", "new", "--fail-on-regression")
+    assert ran.status == 1 and "Regression: tardy." in ran.out
+    assert onbeat("report", "new", "--against", "old").status == 0
+
+
 def test_diff_says_what_else_changed():
     evaluate(punctual, errand(), out="old")
     evaluate(punctual, errand(delay=5), seed=1, out="new")
