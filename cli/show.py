@@ -74,7 +74,7 @@ def _lines(trace: Trace, prompts: bool) -> Iterator[tuple[float, str, str]]:
                 for rejection in () if prompts else rejections.new_in(event):
                     yield event.time, event.agent, rejection
                 tier = "" if event.tier == "only" else f" ({event.tier}{': ' * bool(event.reason)}{event.reason})"
-                yield event.time, event.agent, f"asks {event.model}{tier}"
+                yield event.time, event.agent, f"asks {event.model} in call {event.id}{tier}"
                 for message in event.messages if prompts else ():
                     if message.role != "assistant":
                         yield event.time, event.agent, f"prompt, {message.role}:\n{message.content}"
@@ -173,7 +173,7 @@ def _message(envelope: Envelope, start: float) -> str:
 
 
 def _reply(start: CallStarted, end: CallEnded) -> str:
-    who = f"{start.model} after {end.time - start.time:.1f} s"
+    who = f"{start.id}, {start.model} after {end.time - start.time:.1f} s"
     if end.reply is None:
         return f"{who}: {end.outcome}{': ' * bool(end.error)}{end.error or ''}"
     parts = [end.reply.content, *(_call(call.name, call.args) for call in end.reply.tool_calls)]
