@@ -85,6 +85,16 @@ class OrderNews(Record):
     note: str = ""
 
 
+class Opening(Record):
+    """The quick model has handed a step up and made the opening moves. This tells each model its part."""
+
+    type: Literal["opening"] = "opening"
+    role: Literal["deep", "quick"]
+    text: str
+    meanwhile: str = ""
+    """What the quick model has yet to do."""
+
+
 class Restart(Record):
     type: Literal["restart"] = "restart"
     text: str
@@ -153,6 +163,7 @@ AnyMessage: TypeAlias = Annotated[
     | Baseline
     | OrderRead
     | OrderNews
+    | Opening
     | Restart
     | ApprovalOutcome
     | Proposal

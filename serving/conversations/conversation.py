@@ -97,6 +97,7 @@ class Conversation:
         resolve: Resolver | None = None,
         tracer_provider: "TracerProvider | None" = None,
         deps: object = None,
+        baselines: bool = False,
     ) -> None:
         if missed not in get_args(MissedPolicy):
             raise InputError(f'`missed` is "ask", "fire" or "skip", not {missed!r}.')
@@ -105,6 +106,7 @@ class Conversation:
         self._apps, self._policy, self._on_approval = apps, policy or Policy(), on_approval
         self._journal_path, self._keeps_id, self._deps = journal, id is not None, deps
         self._missed: MissedPolicy = missed
+        self._baselines = baselines
         self._grace, self._tool_timeout = parse_duration(grace), parse_duration(tool_timeout)
         self._timezone, self._resolve = find_timezone(timezone), resolve
         self._records = Records(trace, tracer_provider)
@@ -154,6 +156,7 @@ class Conversation:
                     missed=self._missed,
                     grace=self._grace,
                     deps=self._deps,
+                    baselines=self._baselines,
                 )
                 self._running = Running(world, run, desk, tasks)
                 try:

@@ -13,6 +13,7 @@ from ...protocols.items import Note
 from ...protocols.model import ChatMessage, ModelReply, ToolCall
 from ..context.rendering import json_line, present
 from ..spec.routing import StepKind
+from ..thinking.hand_up import HAND_UP
 from ..tools.base import Turn
 from ..tools.fillers import without_fillers
 from ..tools.toolset import Toolset
@@ -36,11 +37,11 @@ class Acting:
         self.has_findings = self.was_held = False
         """A call brought something to think about; a call that was in order was held back, to be confirmed."""
 
-    def prepare(self, kind: StepKind, errors: int, acted_since: list[ToolCall]) -> bool:
+    def prepare(self, kind: StepKind, errors: int, acted_since: list[ToolCall], agreed: list[ToolCall]) -> bool:
         """Work out which calls to make. True if some are held, because of what the agent has done meanwhile."""
         self._intended = self._calls or self._calls_for_text(kind, errors)
         acting = [call for call in self._intended if self._toolset.acts(call.name)]
-        self._held = review(acting, acted_since, self._toolset.app_of_write)
+        self._held = review(acting, acted_since, agreed, self._toolset.app_of_write)
         return bool(self._held)
 
     async def play(self, history: History) -> StepKind | None:
@@ -115,13 +116,16 @@ class Acting:
             self.was_held |= held != REPEAT
             self._was_overtaken |= held != REPEAT or self._turn.is_plain_text
             return {"error": str(self._gate.hold(self._agent.name, call.name, call.args, "overtaken", held))}
+        if call.name == HAND_UP.name and self._turn.hands_up:
+            return {"handed_up": True}
         acts = self._toolset.acts(call.name)
         if acts and (self.failed or self._was_overtaken):
             return {"error": "Not run, because an earlier call of this reply didn't go through."}
         try:
-            if index and not self._parallel_calls:
+            if index and not self._parallel_calls and not self._turn.hands_up:
                 raise ToolError("Not run: make one tool call a reply.", "invalid")
-            if index == len(self._calls) - 1 and self._toolset.resolve(call.name) == "wait":
+            is_last = index == len(self._calls) - 1 and not self._turn.hands_up
+            if is_last and self._toolset.resolve(call.name) == "wait":
                 call = self._in_place_of_wait(call)
                 acts = self._toolset.acts(call.name)
             result = await self._run(call)

@@ -12,23 +12,25 @@ from ...models.prompt_deltas import LastPrompts
 from ...protocols.base import JsonObject
 from ...protocols.errors import ModelError, Refused
 from ...protocols.events import Fault
-from ...protocols.items import Item, Note, OrderNews, Status, WaitOver, WriteMade
+from ...protocols.items import Item, OrderNews, WaitOver
 from ...protocols.messages import Notice, Report
 from ...protocols.model import ChatMessage, ToolCall
-from ..context.calendar_time import zone_name
 from ..context.mailbox import Delivery, is_news
 from ..context.rendering import present, render, shorten
 from ..delegation.tasks import Tasks
-from ..spec.routing import StepKind
+from ..spec.routing import Route, StepKind
 from ..thinking.call_log import StepLog
+from ..thinking.hand_up import OpeningMoves
 from ..thinking.thinker import ModelCall, StepRequest
 from ..tools.base import Turn
 from ..writes.gate import LedgerEntry
 from ..writes.user_channel import begin_serving
+from . import opening
 from .acting import Acting
 from .history import History
 from .prompts import ask_for_system_message
 from .role_setup import RoleSetup
+from .situation import status_item, write_items
 from .topics import Topic
 
 MAX_CALLS_IN_FLIGHT = 3
@@ -36,7 +38,6 @@ MAX_TRIMS = 6
 BUDGET_WINDOW = 600.0
 BURST_TURNS = 4
 """Turns of the event loop to let by, so that events of one instant share one call."""
-LEDGER_LINES = 40
 RESTED = 60.0
 """After this long at rest, whatever wakes the top agent of a conversation is new work."""
 _DECLINED = "(No answer was given to this.)"
@@ -53,12 +54,21 @@ class _PendingStep:
     acted_before: int
     is_interrupt: bool
     topic: Topic
+    is_opening: bool = False
+    """It is either model's share of a step that was handed up with opening moves."""
     task: anyio.TaskHandle[None] = field(init=False)
     result: ModelCall | Exception | None = None
 
     @property
     def is_urgent(self) -> bool:
         return self.ask.deadline < self.began + self.ask.patience
+
+
+@dataclass(frozen=True, slots=True)
+class _Act:
+    call: ToolCall
+    step: _PendingStep
+    time: float
 
 
 def _is_routine(delivery: Delivery) -> bool:
@@ -79,8 +89,10 @@ class ModelAgent:
         self._shown: list[Delivery] = []
         """What is in a prompt, and would be delivered again after a restart."""
         self._pending: list[_PendingStep] = []
-        self._acted: list[tuple[ToolCall, Topic]] = []
+        self._acted: list[_Act] = []
         """Its acting calls since the oldest pending step began."""
+        self._planning: _PendingStep | None = None
+        """The deep model's step, if the quick one has opening moves left to make beside it."""
         self._errors = 0
         self._has_unread_results = False
         self._has_new_task = True
@@ -210,6 +222,8 @@ class ModelAgent:
         has_room = len(self._pending) < MAX_CALLS_IN_FLIGHT and self._role.uses("interrupts")
         if not waking or not has_room or self._budget.used_up(self._context.now()):
             return math.inf
+        if self._pending == [self._planning] and any(item.kind != "event" for item in waking):
+            return -math.inf
         return min(item.interrupts_at for item in waking)
 
     def _begin_step(self) -> None:
@@ -222,13 +236,28 @@ class ModelAgent:
             self._has_new_task = True
             if isinstance(message, Notice):
                 self._context.attend_to(message)
+        deadline = min(self.wake_at, *(item.deadline for item in items))
+        self.wake_at, self._wakes_on_write = math.inf, False
+        route = opening.QUICK if self._planning in self._pending and kind != "task" else None
+        if route:
+            deadline = min(deadline, now + self._role.team.reaction_time)
+        is_routine = not self._has_unread_results and all(map(_is_routine, items))
+        self._has_unread_results = False
+        step = self._ask([each.item for each in items if each.item], kind, deadline, topic, route, is_routine)
+        step.is_opening = route is not None and kind != "event"
+
+    def _ask(
+        self, items: list[Item], kind: StepKind, due: float, topic: Topic, route: Route | None, is_routine: bool = False
+    ) -> _PendingStep:
+        now = self._context.now()
         patience = self._patience(now)
         limit = min(self._budget.ends, self._task.due if self._task else math.inf)
-        deadline = min(now + patience, limit, self.wake_at, *(item.deadline for item in items))
-        self.wake_at, self._wakes_on_write = math.inf, False
+        deadline = min(now + patience, limit, due)
         self._budget.take_step()
-        shown = [*(each.item for each in items if each.item), *self._new_writes(), self._status(now, deadline)]
-        self._history.add(render(shown, self._context.zone), is_task=kind == "task", is_input=True)
+        writes, self._ledger_seen = self._gate.since(self._ledger_seen), self._gate.count
+        status = status_item(self._tasks, self._setup.thinker, deadline, is_interrupt=bool(self._pending))
+        shown = [*items, *write_items(self._tasks, writes), status]
+        self._history.add(render(shown, self._context.zone), is_task=kind == "task" and not route, is_input=True)
         ask = StepRequest(
             self._history.prompt(),
             self._setup.toolset.tools,
@@ -241,15 +270,26 @@ class ModelAgent:
             self._context.host.on_text if self._role.is_top else None,
             patience,
             has_status=True,
-            is_routine=not self._has_unread_results and all(map(_is_routine, items)),
+            is_routine=is_routine,
+            route=route,
         )
-        self._has_unread_results = False
         if not self._pending:
             self._acted.clear()
         step_log = StepLog(self._context, self._role.name, kind, self._budget, self._prompts)
         step = _PendingStep(ask, step_log, now, len(self._acted), bool(self._pending), topic)
         self._pending.append(step)
         step.task = self._party.start(self._think, step)
+        return step
+
+    def _ask_deep(self, step: _PendingStep, moves: OpeningMoves, meanwhile: str) -> None:
+        """The opening moves have been made, so the deep model sees their results."""
+        deep = self._ask(
+            [Item(message=opening.for_deep(meanwhile))], step.ask.kind, moves.deadline, step.topic, opening.DEEP
+        )
+        deep.is_opening, self._has_unread_results = True, False
+        if meanwhile:
+            self._planning = deep
+            self._mailbox.send(opening.for_quick(meanwhile), "follow_up", interrupts=True, serves=step.topic.serves)
 
     def _patience(self, now: float) -> float:
         """In a task with standing orders the clock matters, so the time that planning takes is rationed."""
@@ -306,8 +346,12 @@ class ModelAgent:
             return Report(status="failed", summary=f"The model declined to answer: {refusal}")
         if not has_newer and (notes := step.result.request.messages[len(step.ask.messages) :]):
             self._history.add(*notes)  # a provider's cache and reasoning hold only while the prompt stays whole
+        acted_before = len(self._acted)
         follow_up = await self._act(step, step.result)
-        if follow_up:
+        if (moves := step.result.opening) and not self._budget.used_up(self._context.now()):
+            left = opening.what_is_left(moves, acted=len(self._acted) > acted_before, failed=bool(self._errors))
+            self._ask_deep(step, moves, left)
+        elif follow_up:
             # An urgent matter stays urgent over the calls that it takes, though not for ever.
             deadline = step.ask.deadline
             is_urgent = step.is_urgent and self._context.now() < deadline + self._role.team.reaction_time
@@ -332,16 +376,19 @@ class ModelAgent:
         if self._role.is_top and (self._context.is_live or step.topic.in_hand):
             turn.answers, turn.is_aside = partial(self._answered_by, step.topic), step.topic.is_aside
             begin_serving(turn.answers())
-        since = [done for done, topic in self._acted[step.acted_before :] if step.topic.minds(done, topic)]
+        since = [act for act in self._acted[step.acted_before :] if step.topic.minds(act.call, act.step.topic)]
+        agreed = [act.call for act in since if step.is_opening and act.step.is_opening]
+        turn.reacted_at = min((act.time for act in since if act.call not in agreed), default=math.inf)
+        turn.hands_up, began = call.opening is not None, self._context.now()
         acting = Acting(turn, self._setup.toolset, call.reply, call.id, parallel_calls=call.request.parallel_calls)
-        is_overtaken = acting.prepare(step.ask.kind, self._errors, since)
+        is_overtaken = acting.prepare(step.ask.kind, self._errors, [act.call for act in since], agreed)
         step.log.ended(call, "overtaken" if is_overtaken else "used")
         self._last_words, self._is_acting = call.reply.content.strip() or self._last_words, True
         try:
             follow_up = await acting.play(self._history)
         finally:
             self._is_acting, self._last_read = False, acting.last_read or self._last_read
-        self._acted += ((done, step.topic) for done in acting.acted)
+        self._acted += (_Act(done, step, began) for done in acting.acted)
         self._has_unread_results |= acting.failed or acting.has_findings
         self._owes_retry = acting.was_held and not self._errors
         self._errors = self._errors + 1 if acting.failed else 0
@@ -361,37 +408,6 @@ class ModelAgent:
         if self._wakes_on_write and entry.writer is not self._party.writer:
             self._wakes_on_write = False
             self._mailbox.send(None, "event", since=entry.receipt.time)
-
-    def _new_writes(self) -> list[Item]:
-        entries, self._ledger_seen = self._gate.since(self._ledger_seen), self._gate.count
-        if not entries or self._role.is_expert:
-            return []
-        # Under Gaia2's conditions all that is known of an app agent's work is what it says.
-        opaque = {app.name for app in self._context.apps if app.access == "benchmark"}
-        shown = [
-            Item(message=WriteMade(receipt=entry.receipt))
-            for entry in entries
-            if (entry.writer is not self._party.writer or entry.receipt.order) and entry.app not in opaque
-        ]
-        cut = len(shown) - LEDGER_LINES
-        return [Item(message=Note(text=f"{cut} earlier writes are not shown.")), *shown[cut:]] if cut > 0 else shown
-
-    def _status(self, now: float, deadline: float) -> Item:
-        thinker, task, steps_left = self._setup.thinker, self._task, self._budget.steps_left
-        zone = zone_name(self._context.zone, now)
-        status = Status(
-            now=now,
-            task_began=(task or self._context).task_began,
-            task_due=task.due if task and task.due < math.inf else None,
-            reply_within=max(0, round(deadline - now)) if deadline < now + self._role.team.patience else None,
-            deep_seconds=round(thinker.main.health.seconds) if thinker.fast else None,
-            steps_left=int(steps_left) if steps_left < 3 else None,
-            open_tasks=tuple(own.shown() for own in self._tasks.open.values()),
-            orders=tuple(order.shown() for order in self._services.orders.known_to(self._party)),
-            is_interrupt=bool(self._pending),
-            zone=zone if self._context.is_live or zone != "UTC" else "",
-        )
-        return Item(message=status)
 
     def _stop_at(self, limit: str) -> Report:
         self._context.record(

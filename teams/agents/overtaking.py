@@ -10,16 +10,25 @@ CONFLICT = "Held: you acted on newer information while this reply was being writ
 
 
 def review(
-    calls: Sequence[ToolCall], since: Sequence[ToolCall], app_of_write: Callable[[str], str | None]
+    calls: Sequence[ToolCall],
+    since: Sequence[ToolCall],
+    agreed: Sequence[ToolCall],
+    app_of_write: Callable[[str], str | None],
 ) -> dict[str, str]:
-    """Why some of the acting `calls` must not be made, by call id. `since` are the acting calls made meanwhile."""
+    """Why some of the acting `calls` must not be made, by call id. `since` are the acting calls made meanwhile.
+
+    Those that are `agreed` are the other model's share of an opening, so they can be repeated but not contradicted.
+    """
     held: dict[str, str] = {}
     unseen = list(since)
     for call in calls:
         if twin := next((done for done in unseen if (done.name, done.args) == (call.name, call.args)), None):
             unseen.remove(twin)
             held[call.id] = REPEAT
+    unseen = [done for done in unseen if done not in agreed]
     for call in calls:
+        if call.name == "run_program":  # it starts from the receipts, and would be costly to write again
+            continue
         if call.id not in held and any(_may_conflict(call, done, app_of_write) for done in unseen):
             held[call.id] = CONFLICT
     return held

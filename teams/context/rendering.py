@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import cast
 
 from ...protocols.base import Json, JsonObject, to_json
-from ...protocols.items import Item, Note, OrderNews, Restart, Status, Trigger, WriteMade
+from ...protocols.items import Item, Note, Opening, OrderNews, Restart, Status, Trigger, WriteMade
 from ...protocols.messages import Amend, Delegate, Notice, Progress, Receipt, Report
 from ...protocols.model import ChatMessage
 
@@ -107,6 +107,8 @@ def show_item(item: Item, zone: tzinfo) -> JsonObject:
             return present(**dict(message, unknown=[show_receipt(receipt, zone) for receipt in message.unknown]))
         case OrderNews():
             return present(**dict(message))
+        case Opening():
+            return present(type=message.type, text=message.text, meanwhile=message.meanwhile)
         case Note():
             return {"type": "note", "text": message.text}
         case _:

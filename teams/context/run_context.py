@@ -45,6 +45,7 @@ class Host:
     grace: float
     deps: object = None
     usual_seconds: Mapping[str, float] | None = None
+    baselines: bool = False
 
 
 class RunContext:

@@ -26,6 +26,7 @@ from ..spec.order_types import Order
 from ..spec.roles import Role, assign_roles
 from ..spec.team import CodePlanner, ExternalExecutor, Team
 from ..thinking.model_pool import ModelPool
+from ..writes.baselines import silent_reads
 from ..writes.gate import Gate
 from ..writes.user_channel import UserChannel
 from .dispatcher import Dispatcher
@@ -182,6 +183,7 @@ class TeamRun:
         self._context.begin_task(notice)
         self._top.budget.renew(self._context.now())
         self._user.hear(notice)
+        self._gate.baselines.hear(notice)
         return self._dispatcher.hear_user(notice)
 
     async def _work(self, scope: anyio.CancelScope, ready: anyio.Event) -> None:
@@ -190,6 +192,8 @@ class TeamRun:
                 self._book.open(group, self._tasks)
                 if self._dispatcher.has_monitor:
                     group.start_soon(self._dispatcher.monitor, self._models, self._tasks)
+                if self._context.host.baselines and (reads := silent_reads(self._top.role)):
+                    group.start_soon(self._gate.baselines.keep, reads)
                 if self._context.restarts:
                     self._recovery.run(group)
                 if self._loose_ends:

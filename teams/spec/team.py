@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from ...models.spec import ModelRef, ModelSpec, Resolver
 from ...protocols.base import JsonObject, Settings, to_json
+from ...protocols.clock import REAL_CLOCK
 from ...protocols.context import Context
 from ...protocols.durations import Seconds, parse_duration
 from ...protocols.errors import InputError
@@ -35,6 +36,7 @@ Mechanism: TypeAlias = Literal[
     "duplicate_check",
     "monitor",
     "fallback",
+    "programs",
 ]
 MECHANISMS: tuple[Mechanism, ...] = get_args(Mechanism)
 ON_BY_DEFAULT = MECHANISMS[:10]
@@ -286,16 +288,20 @@ class Team:
         grace: float = 60.0,
         deps: object = None,
         usual_seconds: Mapping[str, float] | None = None,
+        baselines: bool | None = None,
     ) -> "TeamRun":
         """Prepare a run that a host can steer. Nothing happens until its `serve()` is awaited.
 
-        An order that is overdue by more than `grace` seconds follows `missed`. `usual_seconds`
-        replaces what the process knows of each model's latency, so that a replay starts as its recording did.
+        An order that is overdue by more than `grace` seconds follows `missed`. `usual_seconds` replaces what the
+        process knows of each model's latency, so that a replay starts as its recording did. `baselines` allows
+        reading silent apps when a timed request comes. By default that is allowed only on a simulated clock.
         """
         from ..context.run_context import Host
         from ..runtime.run import TeamRun
 
-        return TeamRun(self, world, Host(resolve, seed, approve, journal, on_text, missed, grace, deps, usual_seconds))
+        baselines = world.clock is not REAL_CLOCK if baselines is None else baselines
+        host = Host(resolve, seed, approve, journal, on_text, missed, grace, deps, usual_seconds, baselines)
+        return TeamRun(self, world, host)
 
     def uses(self, mechanism: Mechanism) -> bool:
         return mechanism not in self.disabled if mechanism in ON_BY_DEFAULT else mechanism in self.enabled

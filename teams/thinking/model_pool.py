@@ -12,7 +12,8 @@ from ...protocols.events import Tier
 from ...protocols.model import Model
 from ..spec.routing import ROUTERS, FastDeep, as_model, default_router
 from ..spec.team import Mechanism
-from .thinker import Candidate, Health, Thinker
+from .health import Health
+from .thinker import Candidate, Thinker
 
 ASSUMED_SECONDS = 5.0
 

@@ -1,9 +1,7 @@
 """Gets one reply for one step, in time: routing, handing up, racing and falling back."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
@@ -13,7 +11,6 @@ from anyio.abc import TaskGroup
 from ...models.metering import complete_whole, metered
 from ...protocols.clock import REAL_CLOCK, Clock
 from ...protocols.context import current_context
-from ...protocols.durations import parse_duration
 from ...protocols.errors import InputError, ModelError
 from ...protocols.events import CallOutcome, Tier
 from ...protocols.items import Item, Note
@@ -22,68 +19,15 @@ from ...protocols.model import ChatMessage, Effort, Model, ModelReply, ModelRequ
 from ..context.rendering import render
 from ..spec.routing import Route, Router, Step, StepKind
 from ..spec.team import Mechanism
+from .hand_up import HAND_UP, HAND_UP_AND_OPEN, NO_HAND_UP, HandUp, OpeningMoves, read_hand_up
+from .health import Health
 
-HAND_UP = Tool(
-    name="hand_up",
-    description=(
-        "You are the quick model. Pass this step to a stronger one, which takes about deep_seconds; call nothing else "
-        "with this. Use it for any new request or hard decision: it lifts reply_within, and urgent events still reach "
-        "you meanwhile. Act yourself only if the step is simple, a write is due sooner, or polling must begin now."
-    ),
-    parameters={
-        "type": "object",
-        "properties": {
-            "due_in": {"type": "number", "description": "Seconds until a reply is needed. Default: no hurry."}
-        },
-    },
-)
 RACE_MARGIN = 1.5
 """A racer starts this many of its usual latencies before the deadline."""
 RECENT_MESSAGES = 6
 TOKENS_PER_SECOND = 80
 FEWEST_TOKENS = 2048
 """A cap below this cuts reasoning models off before they have said anything."""
-
-NO_HAND_UP = "There is no time to hand up: decide now."
-
-
-class Health:
-    """What a run has seen of one model: a running quantile of its latency, and whether it is failing."""
-
-    QUANTILE = 0.8
-    TRUSTED_AFTER = 3
-    TRIP_SECONDS = 30.0
-    MEMORY_SECONDS = 1800.0
-    """Old latencies are forgotten, or one slow spell would keep a model from ever being tried again."""
-
-    def __init__(self, prior: float, now: Callable[[], float]) -> None:
-        self._prior, self._now = prior, now
-        self._latencies: deque[tuple[float, float]] = deque(maxlen=20)
-        self._failed_at = -math.inf
-
-    @property
-    def seconds(self) -> float:
-        oldest = self._now() - self.MEMORY_SECONDS
-        sample = [seconds for time, seconds in self._latencies if time >= oldest]
-        if len(sample) < self.TRUSTED_AFTER:
-            sample.append(self._prior)
-        return sorted(sample)[int(self.QUANTILE * len(sample))]
-
-    @property
-    def is_failing(self) -> bool:
-        return self._now() - self._failed_at < self.TRIP_SECONDS
-
-    def answered(self, seconds: float) -> None:
-        self._latencies.append((self._now(), seconds))
-        self._failed_at = -math.inf
-
-    def was_cut(self, seconds: float) -> None:
-        # A cut call only shows that the model takes at least this long.
-        if seconds > self.seconds:
-            self._latencies.append((self._now(), seconds))
-
-    def failed(self) -> None:
-        self._failed_at = self._now()
 
 
 @dataclass(slots=True)
@@ -115,6 +59,8 @@ class StepRequest:
     has_status: bool = False
     """The messages end with the time, which a later call must be told has moved on."""
     is_routine: bool = False
+    route: Route | None = None
+    """Settled already, by a hand-up with opening moves."""
 
     def move_deadline(self, deadline: float) -> None:
         self.deadline = deadline
@@ -130,6 +76,8 @@ class ModelCall:
     id: str = ""
     reply: ModelReply | None = None
     error: Exception | None = None
+    opening: OpeningMoves | None = None
+    """Its other calls are opening moves, and the deep model's step is to follow them."""
 
 
 class CallLog:
@@ -237,8 +185,8 @@ class _StepCalls:
             elif call.error:
                 if failure := self._recover(group, call):
                     return failure
-            elif (due_in := self._hands_up(call)) is not None:
-                self._hand_up(group, call, due_in)
+            elif (hand_up := self._hands_up(call)) and not self._opens(call, hand_up):
+                self._hand_up(group, call, hand_up.due_in)
             else:
                 return call
 
@@ -254,12 +202,13 @@ class _StepCalls:
         first, reason = thinker.main, "the role's only model"
         self._may_race = True
         if thinker.fast:
-            route = thinker.route(self._ask, thinker.fast, self._log)
+            route = self._ask.route or thinker.route(self._ask, thinker.fast, self._log)
             first, reason = thinker.fast if route.tier == "fast" else thinker.main, route.reason
             self._may_race = not route.final
-            self._offers_hand_up = not route.final and thinker.uses("hand_up")
+            self._offers_hand_up = (not route.final or bool(self._ask.route)) and thinker.uses("hand_up")
             longest = min(self._ask.patience, self._ask.limit - self._clock.now())
-            self._may_hand_up = self._offers_hand_up and thinker.main.health.seconds < longest
+            has_time = thinker.main.health.seconds < longest
+            self._may_hand_up = self._offers_hand_up and has_time and not self._ask.route
         if thinker.uses("fallback"):
             others = [thinker.fast, thinker.fallback, thinker.main]
             # The first choice comes round again at the end, and then gets all its retries.
@@ -288,8 +237,8 @@ class _StepCalls:
         messages, tools, notes = ask.messages, ask.tools, list[str]()
         if candidate.tier == "fast" and self._offers_hand_up:
             # The tool stays on offer even when it can't be used, so that the cached prefix holds.
-            tools = (*tools, HAND_UP)
-            notes += [] if self._may_hand_up else [NO_HAND_UP]
+            tools = (*tools, HAND_UP_AND_OPEN if self._thinker.uses("programs") else HAND_UP)
+            notes += [] if self._may_hand_up or (ask.route and ask.route.final) else [NO_HAND_UP]
         if ask.has_status and now - self._began >= 1:
             left = max(0, ask.deadline - now)
             notes.append(f"{now - self._began:.0f} s have passed since that status. Reply within {left:.0f} s.")
@@ -370,20 +319,21 @@ class _StepCalls:
         self._launch(group, spare, f"{call.candidate.model.name} failed: {call.error.kind}")
         return None
 
-    def _hands_up(self, call: ModelCall) -> float | None:
-        """The seconds that the fast model says there are, if it hands the step up."""
+    def _hands_up(self, call: ModelCall) -> HandUp | None:
         assert call.reply
-        if call.candidate.tier != "fast" or not self._may_hand_up:
-            return None
-        for tool_call in call.reply.tool_calls:
-            if tool_call.name == HAND_UP.name:
-                due_in = tool_call.args.get("due_in")
-                if isinstance(due_in, int | float) and due_in < 0:
-                    return 0.0
-                with suppress(InputError):
-                    return parse_duration(due_in) or math.inf  # 0 is a filler
-                return math.inf
-        return None
+        return read_hand_up(call.reply) if call.candidate.tier == "fast" and self._may_hand_up else None
+
+    def _opens(self, call: ModelCall, hand_up: HandUp) -> bool:
+        """Whether a hand-up comes with opening moves. The agent then makes them, and asks the deep model itself."""
+        thinker, ask, now = self._thinker, self._ask, self._clock.now()
+        if not (hand_up.has_moves and ask.has_status and thinker.uses("programs") and self.open == [call]):
+            return False
+        # The quick model sees to what is due sooner, so the plan gets the time that it takes.
+        asked = call.began + min(hand_up.due_in, ask.patience)
+        least = now + RACE_MARGIN * (thinker.main.health.seconds + call.candidate.health.seconds)
+        is_pressing = asked - now < thinker.main.health.seconds
+        call.opening = OpeningMoves(min(max(asked, least), ask.limit), hand_up.meanwhile, is_pressing)
+        return True
 
     def _hand_up(self, group: TaskGroup, call: ModelCall, due_in: float) -> None:
         thinker, ask, now = self._thinker, self._ask, self._clock.now()

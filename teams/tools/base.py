@@ -30,6 +30,10 @@ class Turn:
     """The user's messages that a message to them would answer."""
     is_aside: bool = False
     """It is about a firing, say, and nothing that the user is waiting for."""
+    reacted_at: float = math.inf
+    """When the agent first acted on news that this reply's prompt doesn't hold."""
+    hands_up: bool = False
+    """Its calls are opening moves."""
     rests: bool = False
     wake_at: float = math.inf
     wakes_on_write: bool = False

@@ -21,6 +21,7 @@ from ..context.rendering import json_line, stamp
 from ..context.run_context import RunContext, same_id
 from ..spec.roles import Role
 from ..thinking.model_pool import ModelPool
+from .baselines import Baselines
 from .reads import Reads
 from .review import Case, Reviewer
 
@@ -71,6 +72,7 @@ class Gate:
         self._context, self._models = context, models
         self.entries: deque[LedgerEntry] = deque()
         self.count = 0
+        self.baselines = Baselines(context)
         self.listeners: list[Callable[[LedgerEntry], None]] = []
         self._latest: dict[str, LedgerEntry] = {}
         self._in_flight: dict[str, anyio.Event] = {}
