@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ settings.register_profile("onbeat", derandomize=True, deadline=None, max_example
 settings.load_profile("onbeat")
 
 ROOT = Path(__file__).parent.parent
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +28,14 @@ def gaia2():
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
+    path = os.environ.get("ONBEAT_CHROMIUM") or next(filter(None, found), None)
+    assert path, "put chromium on PATH, or set ONBEAT_CHROMIUM"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=FLAGS)

@@ -1,22 +1,6 @@
 """Headless Chromium. A test that uses it also fails on a script error or a network request."""
 
-import os
-import shutil
-
 import pytest
-
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
-    path = os.environ.get("ONBEAT_CHROMIUM") or next(filter(None, found), None)
-    assert path, "put chromium on PATH, or set ONBEAT_CHROMIUM"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
 @pytest.fixture
