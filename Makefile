@@ -11,11 +11,14 @@ export DO_NOT_TRACK = 1
 # Container images often set this, and then each process that a test starts compiles every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-slow test-browser test-ray test-postgres test-oldest test-newest test-install conformance \
+.PHONY: demo web-assistant test lint test-slow test-browser test-ray test-postgres test-oldest test-newest test-install conformance \
 	bench bench-teams bench-search bench-host timing small-model constraints
 
 demo: .envs/demo/ready
 	.envs/demo/bin/onbeat compare recipes/demo.toml --workers 2 --brief
+
+web-assistant: .envs/web/ready
+	.envs/web/bin/python recipes/web_assistant/app.py
 
 test: .envs/dev/ready
 	$(PYTEST) -n auto
@@ -91,6 +94,9 @@ constraints: .envs/dev/ready
 
 .envs/demo/ready: pyproject.toml
 	$(call environment,demo,-e . $(PIP_FLAGS))
+
+.envs/web/ready: pyproject.toml
+	$(call environment,web,-e ".[web]" $(PIP_FLAGS))
 
 .envs/dev/ready: pyproject.toml
 	$(call environment,dev,-e ".[dev]" $(PIP_FLAGS))

@@ -10,8 +10,7 @@ from onbeat.serving import Conversation, Policy
 from onbeat.teams import Limits, Planner, Team
 
 INSTRUCTIONS = """\
-Write plain text, with no Markdown.
-Give each standing order a short id that says what it is for, such as water-the-plants. The user sees that id.
+You help the user with their notes, email and reminders. Write plain text, with no Markdown.
 Tell the user of each notification from Webhook in one sentence, unless they have asked for something else.
 The user's remembered preferences: """
 
@@ -76,5 +75,5 @@ def conversation(model: Model | str, database: Database, user: str) -> Conversat
     # Every other write waits for the user. So does `remember`, since what it saves enters every later prompt.
     policy = Policy(allow=["Notes__add_note"], timeout="1h")
     planner = Planner(model, apps="*", instructions=lambda ctx: INSTRUCTIONS + json.dumps(database.preferences(user)))
-    team = Team(planner, limits=Limits(cost=0.50))
+    team = Team(planner, limits=Limits(cost=0.50, cost_per_day=5))
     return Conversation(team, apps, policy=policy, timezone=database.timezone(user), missed="fire")

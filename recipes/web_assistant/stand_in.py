@@ -58,8 +58,8 @@ def obey(text: str, request: ModelRequest) -> str | ToolCall:
         return ToolCall(name="Mail__send_email", args={"to": found[1], "text": found[2]})
     if found := says(r"remind me in (\d{1,6}) (second|minute|hour|day)s? to (.+)"):
         remind = {"tool": "message_user", "args": {"text": f"Reminder: {found[3]}"}}
-        id, delay = re.sub(r"\W+", "-", found[3])[:40], int(found[1]) * SECONDS[found[2].lower()]
-        return ToolCall(name="schedule", args={"id": id, "start": "task", "delay": delay, "calls": [remind]})
+        delay = int(found[1]) * SECONDS[found[2].lower()]
+        return ToolCall(name="schedule", args={"start": "task", "delay": delay, "calls": [remind]})
     if found := says(r"remember my (.+?) is (.+)"):
         return ToolCall(name="Preferences__remember", args={"name": found[1], "value": found[2]})
     if says(r"what do you remember\W*"):

@@ -149,5 +149,6 @@ def test_markup_stays_text_and_fits_a_phone(visit, tmp_path):
         assert page.locator("body *").evaluate_all(overflowing) == 0
         page.click("#toggle")
         see(page, "#preferences", text)
+        see(page, "#orders", MARKUP)
         assert page.locator("body *").evaluate_all(overflowing) == 0
         assert page.locator("img, b:text-is('bold')").count() == 0 and page.title() == "Assistant"

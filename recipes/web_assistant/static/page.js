@@ -61,8 +61,8 @@ function approvalCard({ id, tool, args, order }) {
   );
 }
 
-function orderRow({ id, when, next }) {
-  const label = element("span", "", id, element("small", "", next ? `Next: ${next}` : when));
+function orderRow({ id, about, when, next }) {
+  const label = element("span", "", about ?? id, element("small", "", next ? `Next: ${next}` : when));
   return element("li", "", label, button("Cancel", "cancel-order", { id }));
 }
 
