@@ -40,7 +40,7 @@ def parse_duration(value: object) -> float:
 def _from_text(text: str) -> float | None:
     if clock := _CLOCK.fullmatch(text):
         return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
-    text = re.sub(r"^p(?=\d+d|t)(\d+d)?t?", r"\1", text)  # ISO 8601
+    text = text.removeprefix("pt")
     parts = list(_PART.finditer(text))
     if not parts or "".join(part[0] for part in parts) != text or any(part[2] not in _UNITS for part in parts):
         return None

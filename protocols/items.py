@@ -83,6 +83,8 @@ class OrderNews(Record):
     calls: tuple[JsonObject, ...] = ()
     task: str = ""
     note: str = ""
+    matches: tuple[Match, ...] = ()
+    """What a watch had noticed, for a firing that it missed."""
 
 
 class Opening(Record):

@@ -129,7 +129,8 @@ def local_apps(sources: Mapping[str, object], clock: Clock) -> dict[str, LiveApp
         return next((build(name) for name, cls in classes.items() if getattr(cls, "kind", None) == kind), None)
 
     apps = {name: _local_app(name, source, partial(build, name)) for name, source in sources.items()}
-    return {name: app for name, app in apps.items() if app.tools}
+    # An empty list of functions declares a source that only notifies.
+    return {name: app for name, app in apps.items() if app.tools or isinstance(sources[name], list | tuple)}
 
 
 def _local_app(name: str, source: object, build: Callable[[], object]) -> LiveApp:

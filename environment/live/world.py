@@ -57,7 +57,6 @@ class LiveWorld(World):
             *(
                 AppInfo(name=a.name, description=a.description, tools=tuple(t.tool for t in a.tools), silent=a.silent)
                 for a in apps
-                if a.tools
             ),
         )
         self.left_out = [pattern for app in apps for pattern in app.left_out]

@@ -143,7 +143,9 @@ class Conversation:
                 unwrapped_task_group() as tasks,
             ):
                 self._policy.check_patterns(world)
-                for problem in misfits(self.team, [app.name for app in world.apps if app.access != "system"]):
+                for problem in misfits(
+                    self.team, [app.name for app in world.apps if app.tools and app.access != "system"]
+                ):
                     warnings.warn(problem, stacklevel=4)
                 self._records.open(self.id, self.team, world, cleanup)
                 desk = ApprovalDesk(self._policy, world, self._announce, journal, resumes=self._is_hosted)

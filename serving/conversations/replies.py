@@ -36,7 +36,7 @@ def add_usage(first: Usage, second: Usage) -> Usage:
 
 
 class Replies:
-    """A result type stays in force, also across a question, until a report answers."""
+    """Each message has its own result type, which stays in force across a question."""
 
     def __init__(self, journal: Journal | None = None) -> None:
         self._journal = journal
@@ -44,15 +44,24 @@ class Replies:
         self.usage = Usage.model_validate(saved.get("usage", NO_USAGE))
         self._unbilled = Usage.model_validate(saved.get("unbilled", NO_USAGE))
         self._schema: JsonObject | None = saved.get("schema")
+        """Of the message that a question has answered, for the user's next one."""
         self._type: TypeAdapter[Any] | None = None
+        self._schemas: dict[str, JsonObject] = saved.get("schemas", {})
+        self._types: dict[str, TypeAdapter[Any] | None] = {}
 
     def expect(self, message: Notice, answer_type: TypeAdapter[Any] | None) -> Notice:
         """The user's message, with the schema that is in force."""
-        if message.result_schema is None:
-            return message.model_copy(update={"result_schema": self._schema})
-        self._schema, self._type = message.result_schema, answer_type
-        self._save("schema", self._schema)
+        if message.result_schema is None and self._schema:
+            message, answer_type = message.model_copy(update={"result_schema": self._schema}), self._type
+        self._keep_in_force(None, None)
+        if message.result_schema is not None:
+            self._schemas[message.id], self._types[message.id] = message.result_schema, answer_type
+            self._save("schemas", self._schemas)
         return message
+
+    def _keep_in_force(self, schema: JsonObject | None, answer_type: TypeAdapter[Any] | None) -> None:
+        self._schema, self._type = schema, answer_type
+        self._save("schema", schema)
 
     def count(self, usage: Usage) -> None:
         self.usage, self._unbilled = add_usage(self.usage, usage), add_usage(self._unbilled, usage)
@@ -66,15 +75,16 @@ class Replies:
             usage, self._unbilled = self._unbilled, NO_USAGE
             self._save("unbilled", NO_USAGE.model_dump())
         reply = Reply[Any]("", id=new_id("reply"), time=envelope.time, answers=envelope.answers, usage=usage)
+        wanted = [(self._schemas.pop(id), self._types.pop(id, None)) for id in reply.answers if id in self._schemas]
+        if wanted:
+            self._save("schemas", self._schemas)
         if isinstance(message, Question):
+            if wanted:
+                self._keep_in_force(*wanted[-1])
             return replace(reply, text=message.text, status="question")
         result = message.result if message.status == "done" else None
         reply = replace(reply, text=message.summary, status=message.status, result=result, receipts=message.receipts)
-        if not envelope.answers:
-            return reply
-        answer_type, self._type, self._schema = self._type, None, None
-        self._save("schema", None)
-        return typed(reply, answer_type)
+        return typed(reply, wanted[-1][1] if wanted else None)
 
     def _save(self, key: str, value: Json) -> None:
         if self._journal:

@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import AsyncIterator, Sequence
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
@@ -167,6 +168,10 @@ class HostedOrders:
         return await _request(self._store, self._conversation, "add_order", kind=type(order).__name__, order=fields)
 
     async def amend(self, id: str, **changes: Any) -> None:
+        changes = {
+            name: each.total_seconds() if isinstance(each, timedelta) else each for name, each in changes.items()
+        }
+        changes = to_jsonable_python(changes, fallback=str)
         await _request(self._store, self._conversation, "amend_order", id=str(id), changes=changes)
 
     async def cancel(self, id: str) -> None:

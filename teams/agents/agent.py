@@ -155,7 +155,7 @@ class ModelAgent:
                     return refused
             elif waking and (tomorrow := self._budget.spent_until) and self._can_put_off(waking):
                 self._mailbox.rest(tomorrow)
-                await self._mailbox.wait(tomorrow - now)
+                await self._mailbox.wait(min(tomorrow, self.wake_at) - now)
             elif waking and (not self._pending or now >= self._next_interrupt(waking)):
                 if self._begins_own_work(waking):
                     self._context.begin_work(self._budget)
@@ -312,7 +312,7 @@ class ModelAgent:
 
     async def _think_within_context(self, step: _PendingStep) -> ModelCall:
         if self._setup.system is None and self._has_new_task:
-            self._history.set_system(system := await ask_for_system_message(self._role))
+            self._history.set_system(system := await ask_for_system_message(self._role, self._setup.note))
             step.ask, self._has_new_task = replace(step.ask, messages=(system, *step.ask.messages[1:])), False
         for _ in range(MAX_TRIMS):
             try:

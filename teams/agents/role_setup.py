@@ -14,12 +14,13 @@ from .prompts import describe_staff, system_message
 
 
 class RoleSetup:
-    def __init__(self, role: Role, models: ModelPool) -> None:
+    def __init__(self, role: Role, models: ModelPool, note: str = "") -> None:
+        self.note = note
         self._role, self._models = role, models
         # A planner must know its executors, also when a text has replaced the prompt that lists them.
         is_replaced = isinstance(getattr(role.member, "prompt", None), str)
         self.toolset = Toolset(role, describe_staff(role) if is_replaced else "")
-        self.system, self.openings = system_message(role), LastPrompts()
+        self.system, self.openings = system_message(role, note), LastPrompts()
         self.kept_history: Sequence[ChatMessage] = ()
 
     def keep(self, history: Sequence[ChatMessage]) -> None:

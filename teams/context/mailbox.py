@@ -278,6 +278,8 @@ class Mailbox(Wakeup):
         for earlier in self._unread:
             old = earlier.item and earlier.item.message
             if isinstance(old, Trigger) and (old.order, old.brief) == (new.order, new.brief):
+                if len(old.matches or ()) >= NOTIFICATIONS_A_STEP:  # or a prompt's line would have to cut some
+                    continue
                 matches = None if new.matches is None else (*(old.matches or ()), *new.matches)
                 changes = {"due": new.due, "count": old.count + new.count, "matches": matches}
                 earlier.item = Item(message=old.model_copy(update=changes))

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import cast
 
 from ...protocols.base import Json, JsonObject, to_json
-from ...protocols.items import Item, Note, Opening, OrderNews, Restart, Status, Trigger, WriteMade
+from ...protocols.items import Item, Match, Note, Opening, OrderNews, Restart, Status, Trigger, WriteMade
 from ...protocols.messages import Amend, Delegate, Notice, Progress, Receipt, Report
 from ...protocols.model import ChatMessage
 
@@ -101,18 +101,21 @@ def show_item(item: Item, zone: tzinfo) -> JsonObject:
         case Trigger(matches=matches):
             shown = present(**dict(message, due=stamp(message.due, zone), matches=None, count=None))
             shown |= {"count": message.count} if message.count > 1 else {}
-            found = [present(at=stamp(one.time, zone), notification=one.notice, **one.found) for one in matches or ()]
-            return shown if matches is None else {**shown, "matches": found}
+            return shown if matches is None else {**shown, "matches": _show_matches(matches, zone)}
         case Restart():
             return present(**dict(message, unknown=[show_receipt(receipt, zone) for receipt in message.unknown]))
         case OrderNews():
-            return present(**dict(message))
+            return present(**dict(message, matches=_show_matches(message.matches, zone)))
         case Opening():
             return present(type=message.type, text=message.text, meanwhile=message.meanwhile)
         case Note():
             return {"type": "note", "text": message.text}
         case _:
             return {**present(type=message.type, task=about), **dict(message)}
+
+
+def _show_matches(matches: Sequence[Match], zone: tzinfo) -> list[JsonObject]:
+    return [present(at=stamp(one.time, zone), notification=one.notice, **one.found) for one in matches]
 
 
 def _show_status(status: Status, zone: tzinfo) -> JsonObject:

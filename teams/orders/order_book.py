@@ -110,7 +110,7 @@ class OrderBook:
             spec, anchor = self._anchored(old.tasks, spec, seen_at, asked := self._asked(seen_at, by_host))
         if old.amending:
             old.amending.cancel()
-        serves = [] if by_host else serving()
+        serves = () if by_host else serving()
         saved = spec.model_dump(mode="json", exclude_defaults=True)
         old.state.amendment = {"key": self._new_key(), "spec": saved, "anchor": anchor, "asked": asked}
         old.state.serves = [id for id in self._user.unanswered if id in serves or id in old.state.serves]
@@ -171,7 +171,6 @@ class OrderBook:
         """What has fired stays fired."""
         now, restarts = self._context.now(), amendment["asked"] is not None
         state = old.state.model_copy(deep=True, update={"approved": len(spec.calls), "amendment": None})
-        state.ready_at = now
         if restarts:
             has_heard = state.armed and old.spec_type is WatchOrder.spec_type
             state.own |= {"asked": amendment["asked"], **({"heard_until": now} if has_heard else {})}
@@ -180,6 +179,8 @@ class OrderBook:
         old.hand_over()
         order = type(old)(self._services, spec, state, old.tasks, old.target)
         order.take_over(old, restarts=restarts)
+        if order.next_firing != old.next_firing:  # a moment that the change has put in the past is no miss
+            state.ready_at = now
         order.log("amended", order.describe())
         order.save()
         self._hold(order)

@@ -166,11 +166,11 @@ class Watcher:
                 break
             if made.app != app or not own_ids & mentioned([receipt.args, receipt.result]):
                 continue
-            if change.kind != "changed" or not isinstance(was := change.was, dict):
+            if change.kind != "changed" or not isinstance(cast(object, change.was), dict):
                 return True
             # Someone else may have changed the same record, so every new value must be explained.
             given = to_json(receipt.args)
-            new = {key: entry.value.get(key) for key in cast(JsonObject, was)}
+            new = {key: entry.value.get(key) for key in cast(JsonObject, change.was)}
             if all(key in _BOOKKEEPING or to_json(value) in given for key, value in new.items()):
                 return True
         return False

@@ -27,13 +27,22 @@ class Recovery:
         self._context, self._gate = tasks.services.context, tasks.services.gate
         self.approvals: list[anyio.CancelScope] = []
         """Of the writes that were waiting for approval, and whose writers are gone."""
+        self._put_off: JsonObject = {}
+        """Triggers whose executors were waiting for those, and would ask again if they were briefed now."""
+        self._outcomes: list[ApprovalOutcome] = []
 
     def run(self, group: TaskGroup) -> None:
         context, services = self._context, self._tasks.services
         busy, open_tasks, mail = self._take(BUSY), self._take(OPEN_TASKS), context.load(MAIL)
         services.orders.restore()
-        resumed = {task for key, saved in mail.items() if (task := self._redeliver(key, saved))}
         asked = self._ask_for_approvals(group)
+        waiting_roles = {request.agent.partition("#")[0] for request in asked}
+        resumed = {saved["briefing"]["id"] for saved in mail.values() if saved.get("briefing")}
+        for key, saved in mail.items():
+            if saved.get("briefing") and saved["briefing"]["role"][-1] in waiting_roles:
+                self._put_off[key] = saved
+            else:
+                self._redeliver(key, saved)
         lost = [task for task in open_tasks.values() if not services.orders.of_task(task["id"])]
         at_work = {*busy.values(), *(task["id"] for task in lost)} - resumed
         # The first release kept no account of work in hand.
@@ -56,13 +65,14 @@ class Recovery:
         began = self._context.task_began
         return tuple(each for each in self._gate.receipts() if each.status == "unknown" and each.time >= began)
 
-    def _redeliver(self, key: str, saved: JsonObject) -> str | None:
-        """Returns the id of the task, if it was an executor's trigger."""
+    def _redeliver(self, key: str, saved: JsonObject) -> None:
         briefing = Briefing.model_validate(saved["briefing"]) if saved.get("briefing") else None
         due = saved["item"]["message"].get("due", math.inf)
         executor = briefing and self._tasks.brief_again(briefing, interrupted_at=due)
         (executor or self._top).mailbox.redeliver(key, saved)
-        return briefing.id if briefing and executor else None
+        if executor:
+            for outcome in self._outcomes:
+                executor.mailbox.send(outcome)
 
     def _ask_for_approvals(self, group: TaskGroup) -> list[WriteRequest]:
         asked: list[WriteRequest] = []
@@ -84,5 +94,13 @@ class Recovery:
                 outcome = str(error)
             except Exception as error:
                 outcome = self._context.fail(self._top.name, error).summary
-            self._top.mailbox.send(ApprovalOutcome(tool=request.tool, args=request.args, outcome=outcome), "report")
+            self._outcomes.append(ApprovalOutcome(tool=request.tool, args=request.args, outcome=outcome))
+            self._top.mailbox.send(self._outcomes[-1], "report")
         self.approvals.remove(scope)
+        while self._put_off and not self.approvals:
+            saved = self._put_off.pop(key := next(iter(self._put_off)))
+            if scope.cancel_called:
+                self._context.forget(MAIL, key)
+            else:
+                self._redeliver(key, saved)
+        self._tasks.start()

@@ -15,6 +15,7 @@ from ...protocols.world import World
 from ..agents.agent import ModelAgent
 from ..agents.code_agent import CodeAgent
 from ..agents.external import ExternalAgent
+from ..agents.prompts import live_note
 from ..agents.role_setup import RoleSetup
 from ..context.mailbox import Mailbox, is_news
 from ..context.run_context import Host, RunContext
@@ -107,7 +108,8 @@ class TeamRun:
         if isinstance(role.member, CodePlanner):
             return CodeAgent(tasks, role.member, self._models)
         if role not in self._setups:
-            self._setups[role] = RoleSetup(role, self._models)
+            note = live_note(role, self._context.sources) if self._context.is_live else ""
+            self._setups[role] = RoleSetup(role, self._models, note)
         return ModelAgent(tasks, self._setups[role])
 
     def attach_deps(self, message_id: str, deps: object) -> None:

@@ -88,7 +88,7 @@ def _check_task(turn: Turn, task: _Task, plan: list[_Task]) -> Role:
     problem = None
     if role is None:
         problem = f"there is no executor {task.executor!r}. Choose from: {', '.join(owner.role.staff)}"
-    elif task.id in turn.tasks.open or ids.count(task.id) > 1:
+    elif task.id in turn.tasks.open or ids.count(task.id) > 1 or turn.services.orders.of_task(task.id):
         problem = "that id is in use. Choose another"
     elif len(turn.tasks.open) + len(plan) > MAX_OPEN_TASKS:
         problem = f"at most {MAX_OPEN_TASKS} tasks can be open. Give an executor several things in one task"
@@ -126,6 +126,12 @@ def _open_ids(turn: Turn) -> list[str]:
     return [*turn.tasks.open, *(order.id for order in turn.services.orders.known_to(turn.agent))]
 
 
+def _left_by_task(turn: Turn, id: str) -> list[AnyOrder]:
+    """The orders that stand for a task while it has no executor, as after a restart."""
+    orders = () if id in turn.tasks.open else turn.services.orders.of_task(id)
+    return [order for order in orders if order.owner is turn.agent]
+
+
 def _find(turn: Turn, id: str) -> tuple[Delegation | None, AnyOrder | None]:
     if (id := same_id(id, _open_ids(turn))) not in _open_ids(turn):
         raise ToolError(f"Nothing open is named {id!r}. Open now: {', '.join(_open_ids(turn)) or 'nothing'}.")
@@ -134,8 +140,11 @@ def _find(turn: Turn, id: str) -> tuple[Delegation | None, AnyOrder | None]:
 
 
 async def _amend(turn: Turn, amendment: _Amendment) -> JsonObject:
-    task, order = _find(turn, amendment.id)
     tells_task = amendment.text or amendment.facts or amendment.due_in is not None
+    for own in _left_by_task(turn, amendment.id) if tells_task else ():
+        if own.wakes and own.state.briefing:
+            turn.tasks.brief_again(own.state.briefing)
+    task, order = _find(turn, amendment.id)
     if not ((task and tells_task) or (order and amendment.changes)):
         raise ToolError("For a task, give text. For an order, give changes: the fields to replace.", "invalid")
     is_made = True
@@ -158,6 +167,10 @@ async def _answer(turn: Turn, answer: _Answer) -> JsonObject:
 
 
 async def _cancel(turn: Turn, named: _Named) -> JsonObject:
+    if left := _left_by_task(turn, named.id):
+        for order in left:
+            order.cancel(f"by {turn.agent.name}", turn.agent)
+        return {"cancelled": named.id}
     if same_id(named.id, _open_ids(turn)) not in _open_ids(
         turn
     ):  # most often it has just ended, which is no reason to stop the reply

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Sequence
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from ...protocols.base import Json, JsonObject
 from ...protocols.errors import Refused, ToolError
@@ -77,7 +77,7 @@ class UserChannel:
 
     def mark(self, ids: Collection[str], **flags: bool) -> None:
         for id in self.unanswered.keys() & set(ids):
-            self.unanswered[id] = Unanswered(**{**asdict(self.unanswered[id]), **flags})
+            self.unanswered[id] = replace(self.unanswered[id], **flags)
             self._save(id)
 
     def is_aside(self, served: Collection[str] | None) -> bool:
