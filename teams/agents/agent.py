@@ -15,7 +15,7 @@ from ...protocols.events import Fault
 from ...protocols.items import Item, OrderNews, WaitOver
 from ...protocols.messages import Notice, Report
 from ...protocols.model import ChatMessage, ToolCall
-from ..context.mailbox import Delivery, is_news
+from ..context.mailbox import Delivery, is_news, is_notification
 from ..context.rendering import present, render, shorten
 from ..delegation.tasks import Tasks
 from ..spec.routing import Route, StepKind
@@ -224,7 +224,16 @@ class ModelAgent:
             return math.inf
         if self._pending == [self._planning] and any(item.kind != "event" for item in waking):
             return -math.inf
-        return min(item.interrupts_at for item in waking)
+        planned_by = self._planned_by()
+        return min(max(item.interrupts_at, planned_by if is_notification(item) else -math.inf) for item in waking)
+
+    def _planned_by(self) -> float:
+        """Notifications wait for a lone model's plan, unless it is overdue: the plan's watches hear the past too."""
+        thinker = self._setup.thinker
+        if thinker.fast or not self._role.uses("standing_orders"):
+            return -math.inf
+        began = max((step.began for step in self._pending if step.ask.kind == "task"), default=-math.inf)
+        return began + 2 * thinker.main.health.seconds
 
     def _begin_step(self) -> None:
         now = self._last_step = self._context.now()
@@ -377,6 +386,8 @@ class ModelAgent:
             turn.answers, turn.is_aside = partial(self._answered_by, step.topic), step.topic.is_aside
             begin_serving(turn.answers())
         since = [act for act in self._acted[step.acted_before :] if step.topic.minds(act.call, act.step.topic)]
+        # What it cancelled on older information is no reason to hold this reply.
+        since = [act for act in since if act.call.name != "cancel" or act.step.began > step.began]
         agreed = [act.call for act in since if step.is_opening and act.step.is_opening]
         turn.reacted_at = min((act.time for act in since if act.call not in agreed), default=math.inf)
         turn.hands_up, began = call.opening is not None, self._context.now()

@@ -38,7 +38,7 @@ def status_item(tasks: Tasks, thinker: Thinker, deadline: float, *, is_interrupt
         reply_within=max(0, round(deadline - now)) if deadline < now + agent.role.team.patience else None,
         deep_seconds=round(thinker.main.health.seconds) if thinker.fast else None,
         steps_left=int(steps_left) if steps_left < 3 else None,
-        open_tasks=tuple(own.shown() for own in tasks.open.values()),
+        open_tasks=tuple(own.shown() for own in tasks.open.values() if not own.is_cancelled),
         orders=tuple(order.shown() for order in tasks.services.orders.known_to(agent)),
         is_interrupt=is_interrupt,
         zone=zone if context.is_live or zone != "UTC" else "",

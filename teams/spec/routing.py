@@ -56,8 +56,9 @@ def default_router(step: Step) -> Route:
     if step.fast_failing != step.deep_failing:
         return Route("deep" if step.fast_failing else "fast", "the other model's provider is failing")
     times = f"{step.seconds_left:.0f} s left, deep takes about {step.deep_seconds:.0f} s"
-    # An event usually needs further calls after this one, so it must leave room for them.
-    needed = step.deep_seconds + (2 * step.fast_seconds if step.kind == "event" else 0)
+    # An event usually needs further calls after this one, so it must leave room for them. Any other deep call
+    # must beat the fast one that races it, which lands half its own latency before the deadline.
+    needed = step.deep_seconds + (2 if step.kind == "event" else 0.5) * step.fast_seconds
     if needed > step.seconds_left:
         return Route("fast", f"no time for deep: {times}")
     if step.errors >= 2:

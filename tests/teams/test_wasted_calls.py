@@ -7,7 +7,7 @@ from onbeat.evaluation import evaluate
 from onbeat.models import ModelSpec, ScriptedModel
 from onbeat.models.pace import remember_latency
 from onbeat.protocols import Trace
-from onbeat.teams import Executor, FastDeep, Planner, Team, preset
+from onbeat.teams import Executor, FastDeep, Planner, Step, Team, default_router, preset
 
 REPORT = call("report", summary="Sent.")
 
@@ -171,3 +171,39 @@ def test_executors_can_read_a_shared_app_unless_the_benchmark_forbids_it(access,
     Office({"Shop": access}).play(preset("routed", model).replace(shared_apps=["Shop"]))
     planner, mail, _ = ([tool.name for tool in request.tools if tool.app == "Shop"] for request in model.requests)
     assert (planner, mail) == ([], offered)
+
+
+def test_a_notification_waits_for_the_plan_whose_watch_may_take_it():
+    def steps(*plan):
+        office = Office()
+        office.at(5, office.mail_arrives, "news")
+        office.play(preset("routed", ScriptedModel([[*plan, WAIT], WAIT], latency=8)), until=60)
+        return [start for _, start, *_ in office.calls("planner")], office.sent
+
+    assert steps(call("watch", app="Mail", start="task", calls=prepared(send("hi")))) == ([0], [(8, "hi")])
+    assert steps() == ([0, 8], [])
+
+
+def test_a_cancelled_task_is_not_shown_as_open():
+    watch = call("watch", id="w", app="Mail", wake="Mail", brief="Tell me.")
+    planner = [[watch, delegate(task("Shop")), WAIT], [call("cancel", id="w")], "Done."]
+    model = ScriptedModel({"planner": planner, "Mail": [WAIT], "Shop": [REPORT]}, latency=1)
+    Office().play(preset("routed", model))
+    last = [request for request in model.requests if request.agent == "planner"][-1]
+    assert not lines(last, "status")[-1].get("open_tasks")
+
+
+def test_a_cancel_on_older_information_does_not_hold_the_answer():
+    watch = call("watch", id="w", app="Mail", wake="me")
+    planner = [[watch, delegate(task("Shop")), WAIT], [call("cancel", id="w"), WAIT], "Done."]
+    office = Office()
+    office.at(25, office.mail_arrives, "news")
+    office.play(preset("routed", ScriptedModel({"planner": planner, "Shop": [REPORT]}, latency=10)))
+    assert office.said == [(35, "Done.")]
+
+
+def test_a_deep_call_that_would_lose_to_its_racer_is_not_made():
+    def tier(deep_seconds):
+        return default_router(Step("planner", True, "report", 20, 5, deep_seconds)).tier
+
+    assert (tier(17), tier(19)) == ("deep", "fast")
