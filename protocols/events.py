@@ -122,6 +122,8 @@ class OrderChanged(Record):
     owner: str
     change: OrderChange
     detail: str = ""
+    source: str | None = None
+    """A program's code, when it is set or replaced."""
 
 
 class Fault(Record):

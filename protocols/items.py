@@ -85,6 +85,23 @@ class OrderNews(Record):
     note: str = ""
     matches: tuple[Match, ...] = ()
     """What a watch had noticed, for a firing that it missed."""
+    result: Json = None
+    """What a program returned."""
+    printed: str = ""
+    receipts: tuple[Receipt, ...] = ()
+    """The writes of a program that has failed."""
+    source: str = ""
+    """Its code, where its owner may no longer have that in mind."""
+
+
+class Query(Record):
+    """A program's question to a model."""
+
+    type: Literal["query"] = "query"
+    program: str
+    question: str
+    about: Json
+    answer_schema: JsonObject
 
 
 class Opening(Record):
@@ -166,6 +183,7 @@ AnyMessage: TypeAlias = Annotated[
     | OrderRead
     | OrderNews
     | Opening
+    | Query
     | Restart
     | ApprovalOutcome
     | Proposal

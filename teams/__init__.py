@@ -2,7 +2,7 @@
 
 from .agents.plan_context import PlanContext
 from .spec.files import load_team
-from .spec.order_types import On, PreparedCall, Schedule, Watch
+from .spec.order_types import On, PreparedCall, Program, Schedule, Watch
 from .spec.oversight import Critic, Hook
 from .spec.presets import PRESETS, preset
 from .spec.routing import FastDeep, Route, Step, default_router
@@ -23,6 +23,7 @@ __all__ = [
     "PlanContext",
     "Planner",
     "PreparedCall",
+    "Program",
     "Route",
     "Schedule",
     "Step",

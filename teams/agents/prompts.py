@@ -10,6 +10,7 @@ from ...protocols.errors import InputError
 from ...protocols.items import Item, Staff
 from ...protocols.model import ChatMessage, Tool
 from ...protocols.world import AppInfo
+from ..programs.guide import guide
 from ..spec.roles import Role
 from ..spec.team import Executor, Planner
 from ..spec.typed import schema_of
@@ -160,7 +161,7 @@ def _stock_prompt(role: Role, note: str) -> str:
         parts.append("Your apps:\n" + "\n".join(f"- {app.name}: {_about(app)}" for app in role.apps))
     if role.shared:
         parts.append(f"You can also read {', '.join(app.name for app in role.shared)}, to look things up by yourself.")
-    return "\n\n".join(filter(None, [*parts, describe_staff(role)]))
+    return "\n\n".join(filter(None, [*parts, describe_staff(role), guide(role)]))
 
 
 def _shared_by_staff(role: Role) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from ...models.prompt_deltas import LastPrompts
 from ...protocols.model import ChatMessage
+from ..programs.guide import guide
 from ..spec.roles import Role
 from ..spec.team import Executor, Planner
 from ..thinking.model_pool import ModelPool
@@ -19,7 +20,7 @@ class RoleSetup:
         self._role, self._models = role, models
         # A planner must know its executors, also when a text has replaced the prompt that lists them.
         is_replaced = isinstance(getattr(role.member, "prompt", None), str)
-        self.toolset = Toolset(role, describe_staff(role) if is_replaced else "")
+        self.toolset = Toolset(role, describe_staff(role), guide(role)) if is_replaced else Toolset(role)
         self.system, self.openings = system_message(role, note), LastPrompts()
         self.kept_history: Sequence[ChatMessage] = ()
 

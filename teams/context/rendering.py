@@ -75,6 +75,12 @@ def show_receipt(receipt: Receipt, zone: tzinfo) -> JsonObject:
     )
 
 
+def show_news(news: OrderNews, zone: tzinfo) -> JsonObject:
+    receipts = [show_receipt(receipt, zone) for receipt in news.receipts]
+    shown = present(**dict(news, matches=_show_matches(news.matches, zone), receipts=receipts))
+    return shown if news.result is None else {**shown, "result": news.result}  # an empty list is an answer too
+
+
 def show_item(item: Item, zone: tzinfo) -> JsonObject:
     """An item as a model sees it. A type that has no case here is shown with all its fields."""
     message, about = item.message, item.about
@@ -105,7 +111,7 @@ def show_item(item: Item, zone: tzinfo) -> JsonObject:
         case Restart():
             return present(**dict(message, unknown=[show_receipt(receipt, zone) for receipt in message.unknown]))
         case OrderNews():
-            return present(**dict(message, matches=_show_matches(message.matches, zone)))
+            return show_news(message, zone)
         case Opening():
             return present(type=message.type, text=message.text, meanwhile=message.meanwhile)
         case Note():

@@ -8,6 +8,7 @@ from ...protocols.messages import Report
 from ..context.run_context import RunContext
 from ..orders.order_book import OrderBook
 from ..orders.party import Party
+from ..thinking.model_pool import ModelPool
 from ..writes.gate import Gate
 from ..writes.user_channel import UserChannel
 
@@ -34,3 +35,4 @@ class Services:
     orders: OrderBook
     user: UserChannel
     make_reader: Callable[[Party], Reader]
+    models: ModelPool

@@ -38,6 +38,8 @@ class Plan:
     urgent_until: float = -math.inf
     """A report that comes before this moment is urgent."""
     is_quiet: bool = False
+    is_awaited: bool = False
+    """A program takes the report, so it isn't sent to the owner."""
     reported: set[str] = field(default_factory=set[str])
 
 
@@ -293,7 +295,7 @@ class Delegation:
             else:
                 order.cancel(f"its task {self.id} ended")
         is_for_code = isinstance(owner.role.member, CodePlanner)
-        if self.role.is_expert and not is_for_code:  # its owner is waiting for it as for a tool's result
+        if plan.is_awaited or (self.role.is_expert and not is_for_code):  # it is waited for as a tool's result is
             self._context.record_message(self.executor.name, owner.name, report, self.task.announce())
             return report
         sent = owner.mailbox.send(

@@ -25,8 +25,10 @@ from .standing_order import OrderServices, OrderState, StandingOrder, with_args
 from .watches import WatchOrder
 
 AnyOrder: TypeAlias = StandingOrder[Any]
+Prepare: TypeAlias = Callable[[AnyOrder], None] | None
+"""Is shown a new order before that runs."""
 KINDS: dict[str, type[AnyOrder]] = {kind.spec_type.__name__: kind for kind in (ScheduleOrder, WatchOrder)}
-"""By the name of the spec's class, which the journal holds."""
+"""By the name of the spec's class, which the journal holds. `programs/` adds its own."""
 MAX_ORDERS = 200
 SETTLE_SECONDS = 1.0
 """How long setting an order waits for approval and its baseline, before its owner goes on without them."""
@@ -42,6 +44,7 @@ class _Outcome:
     known: anyio.Event = field(default_factory=anyio.Event)
     refusal: str | None = None
     is_awaited: bool = False
+    prepare: Prepare = None
 
 
 class OrderBook:
@@ -56,6 +59,8 @@ class OrderBook:
         self.orders: dict[str, AnyOrder] = {}
         self.last_set = -math.inf
         self._ended: dict[str, float] = context.load("ended")
+        self.unfinished: dict[str, JsonObject] = context.load("unfinished")
+        """What programs that failed or were cancelled leave to the next of the same id."""
 
     def open(self, group: TaskGroup, top: OpenTasks) -> None:
         """The top agent's orders run in `group`, so that they outlast a limit or a fault that ends its loop."""
@@ -67,7 +72,9 @@ class OrderBook:
     def known_to(self, agent: Party) -> list[AnyOrder]:
         return [order for order in self.orders.values() if order.owner is agent or order.target is agent]
 
-    async def set(self, tasks: OpenTasks, spec: OrderSpec, seen_at: float, *, by_host: bool = False) -> AnyOrder:
+    async def set(
+        self, tasks: OpenTasks, spec: OrderSpec, seen_at: float, *, by_host: bool = False, prepare: Prepare = None
+    ) -> AnyOrder:
         """Validate an order and start holding it. `seen_at` is what `now` means: the time that its author saw."""
         if self.find(spec.id):
             raise ToolError(f"An order named {spec.id!r} is already set. Amend it, or choose another id.", "invalid")
@@ -87,13 +94,17 @@ class OrderBook:
         if not by_host:
             state.serves, state.set_at = list(owner.task.serves if owner.task else serving()), self._context.now()
         order = kind(self._services, spec, state, tasks, target)
+        if prepare:
+            prepare(order)
         order.log("set", order.describe())
         order.save()
         self._hold(order, reviews=True)
         await order.confirm(SETTLE_SECONDS)
         return order
 
-    async def amend(self, old: AnyOrder, changes: JsonObject, seen_at: float, *, by_host: bool = False) -> bool:
+    async def amend(
+        self, old: AnyOrder, changes: JsonObject, seen_at: float, *, by_host: bool = False, prepare: Prepare = None
+    ) -> bool:
         """Change some fields, all or none. Until the change is reviewed and approved, the order goes on as it is.
 
         False if that is still open. Its owner is then woken if the change is refused.
@@ -116,12 +127,12 @@ class OrderBook:
         old.state.serves = [id for id in self._user.unanswered if id in serves or id in old.state.serves]
         old.save()
         outcome = self._begin_amending(old)
-        outcome.is_awaited = True
+        outcome.is_awaited, outcome.prepare = True, prepare
         try:
             with anyio.move_on_after(SETTLE_SECONDS):
                 await outcome.known.wait()
         finally:
-            outcome.is_awaited = False
+            outcome.is_awaited, outcome.prepare = False, None
         if outcome.refusal:
             raise ToolError(outcome.refusal)
         return outcome.known.is_set()
@@ -140,7 +151,7 @@ class OrderBook:
                     while old.firing:  # or its writes would be made again by its successor
                         await old.firing.wait()
                     if not scope.cancel_called:
-                        return self._replace(old, spec, amendment)
+                        return self._replace(old, spec, amendment, outcome.prepare)
             if old.is_over:
                 outcome.refusal = f"Order {old.id} has just ended."
         except Exception as error:
@@ -167,7 +178,7 @@ class OrderBook:
             spec = with_args(spec, index, await self._gate.approve(write))
         return spec
 
-    def _replace(self, old: AnyOrder, spec: OrderSpec, amendment: JsonObject) -> None:
+    def _replace(self, old: AnyOrder, spec: OrderSpec, amendment: JsonObject, prepare: Prepare) -> None:
         """What has fired stays fired."""
         now, restarts = self._context.now(), amendment["asked"] is not None
         state = old.state.model_copy(deep=True, update={"approved": len(spec.calls), "amendment": None})
@@ -181,6 +192,8 @@ class OrderBook:
         order.take_over(old, restarts=restarts)
         if order.next_firing != old.next_firing:  # a moment that the change has put in the past is no miss
             state.ready_at = now
+        if prepare:
+            prepare(order)
         order.log("amended", order.describe())
         order.save()
         self._hold(order)

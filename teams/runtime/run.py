@@ -49,7 +49,7 @@ class TeamRun:
         self._user = UserChannel(context, self._gate, writer)
         self._dispatcher = Dispatcher(context, self._top, team_budget)
         self._book = OrderBook(context, self._gate, self._user, self._dispatcher.claim)
-        self._services = Services(context, self._gate, self._book, self._user, self._make_reader)
+        self._services = Services(context, self._gate, self._book, self._user, self._make_reader, self._models)
         self._setups: dict[Role, RoleSetup] = {}
         self._tasks = Tasks(self._services, self._top)
         self._reader = self._make_agent(self._tasks)

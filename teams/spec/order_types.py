@@ -11,6 +11,7 @@ from ...protocols.durations import Seconds
 from ...protocols.messages import Notice
 
 SHORTEST_INTERVAL = 1.0
+MAX_CODE_CHARS = 30_000
 
 
 class PreparedCall(Settings):
@@ -206,4 +207,29 @@ class Watch(OrderSpec):
         return f"{'collecting' if self.collect else 'on'} {source}{matching} from {start}"
 
 
-Order = Schedule | Watch
+class Program(OrderSpec):
+    """Runs `code` in a sandbox, from `start` on. It says for itself what to wait for and what to call."""
+
+    code: str = Field(min_length=1, max_length=MAX_CODE_CHARS, description="Python, with top-level await.")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            code: str,
+            id: str = "",
+            brief: str = "",
+            start: str | datetime | time = "now",
+            for_seconds: float | str | timedelta | None = None,
+            stop_on: On | None = None,
+        ) -> None: ...
+
+    @model_validator(mode="after")
+    def _says_it_in_code(self) -> Self:
+        if given := [name for name in ("delay", "calls", "wake", "times", "skip_preparation") if getattr(self, name)]:
+            raise ValueError(f"a program takes no {given[0]}: write that in its code")
+        return self
+
+
+Order = Schedule | Watch | Program

@@ -23,7 +23,7 @@ def preset(
         pair = model if fast_model is None else FastDeep(fast_model, model)
         planner = Planner(pair, apps=() if name == "routed" else EVERY_APP)
         staff = Executor.per_app(executor_model or pair)
-        return Team(planner, staff, name=name, monitor=fast_model, shared_apps=["Contacts"])
+        return Team(planner, staff, name=name, monitor=fast_model, shared_apps=["Contacts"], enabled=["programs"])
     if name == "planner":
         return Team(Planner(model), executors, name=name, disabled=MECHANISMS)
     if name in ("single", "single-batch"):

@@ -4,18 +4,24 @@ from dataclasses import replace
 
 from ..spec.roles import Role
 from .order_tools import SCHEDULE, WATCH
+from .program_tools import RUN_PROGRAM, SIGNATURES
 from .talk_tools import ASK, EXECUTOR_WAIT, FINAL_ANSWER, MESSAGE_USER, REPORT, WAIT
 from .task_tools import AMEND, ANSWER, CANCEL, DELEGATE, expert_tool
 
-RUNTIME_TOOLS = (DELEGATE, ANSWER, SCHEDULE, WATCH, AMEND, CANCEL, WAIT, MESSAGE_USER, EXECUTOR_WAIT, ASK, REPORT)
+RUNTIME_TOOLS = (
+    *(DELEGATE, ANSWER, RUN_PROGRAM, SIGNATURES, SCHEDULE, WATCH, AMEND, CANCEL),
+    *(WAIT, MESSAGE_USER, EXECUTOR_WAIT, ASK, REPORT),
+)
 
 
 class Toolset:
-    def __init__(self, role: Role, staff: str = "") -> None:
+    def __init__(self, role: Role, staff: str = "", guide: str = "") -> None:
         offered = [FINAL_ANSWER] if role.is_expert else [*map(expert_tool, role.experts), *RUNTIME_TOOLS]
         self.runtime = {tool.name: tool for tool in offered if tool.is_for(role)}
         if staff:
             self.runtime["delegate"] = replace(DELEGATE, description=f"{DELEGATE.description}\n\n{staff}")
+        if guide:
+            self.runtime["run_program"] = replace(RUN_PROGRAM, description=f"{RUN_PROGRAM.description}\n\n{guide}")
         self._app_tools = {tool.name: tool for app in role.usable for tool in app.tools}
         self.tools = (*self._app_tools.values(), *(own.tool for own in self.runtime.values()))
 

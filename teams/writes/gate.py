@@ -105,6 +105,14 @@ class Gate:
     def awaits_approval(self, order_key: str) -> bool:
         return any(id.startswith(f"{order_key}.") for id in self._asking)
 
+    def is_asking(self, id: str) -> bool:
+        return id in self._asking
+
+    async def settle(self) -> None:
+        """Wait for the writes that are on their way now."""
+        for done in list(self._in_flight.values()):
+            await done.wait()
+
     def receipts(self) -> list[Receipt]:
         """The team's latest writes, oldest first."""
         return [entry.receipt for entry in self.entries]
