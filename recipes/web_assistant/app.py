@@ -53,6 +53,8 @@ async def serve(options: argparse.Namespace) -> None:
     if options.model:
         warm_up([options.model])
     make = partial(conversation, options.model or StandIn(), database)
+    async with make(options.users[0]):
+        pass  # a missing key or a faulty tool shows now, and not at someone's first message
 
     config = uvicorn.Config(app, headers=HEADERS, log_level="warning")  # an access log would hold the tokens
     server = uvicorn.Server(config)

@@ -33,17 +33,24 @@ class StandIn:
         return reply
 
 
-def decide(request: ModelRequest) -> str | ToolCall:
-    """A step's input is the results of the last reply's calls, and then one JSON object a line."""
-    *earlier, latest = request.messages
-    news = [json.loads(line) for line in latest.content.splitlines()]
-    if asked := [line["text"] for line in news if line["type"] == "user"]:
-        return obey(asked[-1].strip(), request)
-    told = [f"{line['app']} says: {line.get('text', '')}" for line in news if line["type"] == "notification"]
-    told += [f"{line['tool']}: {line['outcome']}" for line in news if line["type"] == "approval"]
-    if earlier[-1].role == "tool" and earlier[-2].tool_calls[-1].name != "wait":
-        told.insert(0, tell(json.loads(earlier[-1].content)))
-    return "\n".join(told) or ToolCall(name="wait")
+def decide(request: ModelRequest) -> str | list[ToolCall]:
+    """Make the calls that the latest input asks for. With none left, tell of all that came since the last answer."""
+    calls, told = [], []
+    for message in request.messages[1:]:
+        if message.role == "assistant":
+            calls, told = [], [] if message.content else told
+        elif message.role == "tool":
+            told.append(tell(json.loads(message.content)))
+        else:
+            for line in map(json.loads, message.content.split("\n")):  # the runtime writes one JSON object a line
+                if line["type"] == "user":
+                    step = obey(line["text"].strip(), request)
+                    (told if isinstance(step, str) else calls).append(step)
+                elif line["type"] == "notification":
+                    told.append(f"{line['app']} says: {line.get('text', '')}")
+                elif line["type"] == "approval":
+                    told.append(f"{line['tool']}: {line['outcome']}")
+    return calls or "\n".join(filter(None, told)) or [ToolCall(name="wait")]
 
 
 def obey(text: str, request: ModelRequest) -> str | ToolCall:
@@ -76,8 +83,12 @@ def tell(outcome: dict[str, Any]) -> str:
     match outcome:
         case {"error": error}:
             return "You denied that, so it was not done." if "user denied" in error else f"That failed: {error}"
+        case {"waiting": True}:
+            return ""
         case {"set": _, "next": moment}:
             return f"I will remind you at {moment}."
         case {"result": str(text)}:
             return text
-    return f"The tool returned {json.dumps(outcome.get('result'), ensure_ascii=False)}."
+        case {"result": result}:
+            return f"The tool returned {json.dumps(result, ensure_ascii=False)}."
+    return json.dumps(outcome)

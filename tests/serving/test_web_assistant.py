@@ -127,6 +127,18 @@ def test_a_stream_goes_on_from_its_cursor_and_a_repeated_message_counts_once(ass
     assert bob.ask("list my notes") == 'The tool returned ["once"].'
 
 
+def test_what_comes_during_an_approval_is_dealt_with_after_it(assistant):
+    ada = User(assistant, "ada")
+    ada.tell("email kim@example.com First")
+    approval = ada.approval()
+    ada.tell("note second")
+    ada.post(ada.webhook, json={"text": "third"})
+    last = ada.tell("note fourth")
+    ada.post("/api/answer", json={"id": approval, "approve": True})
+    reply = ada.reply_to(last)
+    assert "in the outbox" in reply and "Webhook says: third" in reply and reply.count("The note is saved.") == 2
+
+
 @pytest.mark.parametrize(
     ("path", "body", "status"),
     [
@@ -148,9 +160,14 @@ def test_a_wrong_request_is_told_why(assistant, path, body, status):
 
 
 @pytest.mark.slow
-def test_a_second_server_on_the_same_port_or_data_says_so(tmp_path):
+def test_a_server_that_cannot_start_says_why(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "")
     with running(tmp_path) as first:
-        for flags, words in [(["--port", first.port], "in use"), ([], "conversations.sqlite")]:
+        for flags, words in [
+            (["--port", first.port], "in use"),
+            ([], "conversations.sqlite"),
+            (["--model", "openai/gpt-5-mini"], "OPENAI_API_KEY"),
+        ]:
             done = subprocess.run(command(*flags), cwd=tmp_path, capture_output=True, text=True, timeout=60)
             assert done.returncode == 1 and words in done.stderr and "Traceback" not in done.stderr
 
