@@ -13,9 +13,9 @@ from run_support import onbeat, stored_rows
 from onbeat.environment import load_scenario, simulate
 from onbeat.evaluation import Results, compare, evaluate, replay
 from onbeat.models import ScriptedModel
-from onbeat.protocols import Trace
+from onbeat.protocols import ToolCall, Trace
 from onbeat.serving import Conversation, Policy
-from onbeat.teams import Planner, Team, load_team
+from onbeat.teams import Executor, Planner, Team, load_team
 
 SAMPLES = Path(__file__).parent / "released/v1"
 TRACES = ["results/traces/mine/errand.run1.jsonl", "results/traces/single/errand.run1.jsonl", "chat.jsonl"]
@@ -103,6 +103,24 @@ def test_an_experiment_file_runs_the_same_episodes():
         return [(row.team, row.split, row.scenario_id, row.run, row.seed, row.verdict) for row in results.rows]
 
     assert episodes(compare("experiment.toml")) == episodes(Results.load("results"))
+
+
+def test_a_journal_brings_back_the_mailbox_the_briefing_and_the_matches():
+    shutil.copy(SAMPLES.parent / "v2/chat.sqlite", "chat.sqlite")
+    mail, wait = Mail(), ToolCall(name="wait")
+    answer = [[ToolCall(name="Mail__send", args={"to": "ops"}), wait]]
+    model = ScriptedModel({"planner": ["Four."], "Mail": answer}, latency=1)
+    team = Team(Planner(model), [Executor("Mail", model)])
+
+    async def go_on():
+        async with Conversation(team, [mail], journal="chat.sqlite", policy=Policy(allow="*"), timezone="UTC") as chat:
+            await chat.notify("Mail", "second")
+            await anyio.sleep(2 * 3600)
+            return [(said.text, len(getattr(said, "answers", ()))) for said in await chat.history()]
+
+    assert simulate(go_on, start=CHAT_START + 50)[-3:] == [("Two and two?", 0), ("Four.", 1), ("Tea.", 0)]
+    [woken] = [prompt_text(request) for request in model.requests if request.agent != "planner"]
+    assert mail.sent == [("ops", "")] and all(text in woken for text in ("Tell ops.", "first", "second"))
 
 
 def test_a_journal_brings_back_the_history_the_order_and_the_approval():

@@ -35,6 +35,7 @@ class Recovery:
         context, services = self._context, self._tasks.services
         busy, open_tasks, mail = self._take(BUSY), self._take(OPEN_TASKS), context.load(MAIL)
         services.orders.restore()
+        self._gate.publish_interrupted()
         asked = self._ask_for_approvals(group)
         waiting_roles = {request.agent.partition("#")[0] for request in asked}
         resumed = {saved["briefing"]["id"] for saved in mail.values() if saved.get("briefing")}

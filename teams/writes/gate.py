@@ -77,8 +77,21 @@ class Gate:
         self._latest: dict[str, LedgerEntry] = {}
         self._in_flight: dict[str, anyio.Event] = {}
         self._asking: list[str] = []
-        for saved in context.load("write").values():
-            self._enter(LedgerEntry(Receipt.model_validate(saved["receipt"]), saved["app"], saved["key"]))
+        self._interrupted: list[LedgerEntry] = []
+        self._place = 0
+        """Counts the writes that have ended, across restarts. The journal has them in the order in which they began."""
+        for saved in sorted(context.load("write").values(), key=lambda saved: saved.get("place") or 0):
+            entry = LedgerEntry(Receipt.model_validate(saved["receipt"]), saved["app"], saved["key"])
+            if (place := saved.get("place", 0)) is None:
+                self._interrupted.append(entry)
+            else:
+                self._enter(entry)
+                self._place = place
+
+    def publish_interrupted(self) -> None:
+        """The writes that were under way when the last process died enter the ledger, as unknown."""
+        while self._interrupted:
+            self._publish(self._interrupted.pop(0))
 
     def new_writer(
         self,
@@ -244,7 +257,7 @@ class Gate:
             order=order,
         )
         entry = LedgerEntry(intent, context.tools[tool].app, key, writer)
-        self._save(entry)  # first, so that a crash leaves "unknown" and never a write that nobody knows of
+        self._save(entry, None)  # first, so that a crash leaves "unknown" and never a write that nobody knows of
         done = self._in_flight[signature] = anyio.Event()
         happened = True
         try:
@@ -280,7 +293,8 @@ class Gate:
             writer.count += 1
             writer = writer.parent
         self._context.record(Wrote(time=self._context.now(), receipt=entry.receipt))
-        self._save(entry)
+        self._place += 1
+        self._save(entry, self._place)
         for listener in list(self.listeners):
             listener(entry)
 
@@ -294,7 +308,8 @@ class Gate:
             if self._latest.get(signature := to_json([old.receipt.tool, old.receipt.args])) is old:
                 del self._latest[signature]
 
-    def _save(self, entry: LedgerEntry) -> None:
+    def _save(self, entry: LedgerEntry, place: int | None) -> None:
         if self._context.host.journal:
             receipt = entry.receipt.model_dump(mode="json")
-            self._context.save("write", entry.receipt.id, {"receipt": receipt, "app": entry.app, "key": entry.key})
+            saved = {"receipt": receipt, "app": entry.app, "key": entry.key, "place": place}
+            self._context.save("write", entry.receipt.id, saved)

@@ -1,5 +1,6 @@
 """Schedules one payment, or goes on from its journal, and kills itself at the moment named: `payer.py MOMENT`."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -34,7 +35,9 @@ def decide(request):
         return [SCHEDULE, ToolCall(name="message_user", args={"text": "Set."})]
     if "it is unknown" in news:
         return "I can't tell whether the payment was made."
-    reach("after")
+    if sys.argv[1] == "after":  # once the journal's thread has the outcome, which is unknown until then
+        asyncio.get_running_loop().call_later(1, reach, "after")
+        return ToolCall(name="wait", args={"seconds": 2})
     return "Paid."
 
 

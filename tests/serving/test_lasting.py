@@ -1,5 +1,8 @@
 """What a conversation has accepted is dealt with, through restarts, limits and faults."""
 
+import sqlite3
+from contextlib import closing
+
 import anyio
 import pytest
 from lasting_support import DAY, START, Lives, news, remind, say, wait, when
@@ -73,6 +76,20 @@ def test_lost_tasks_wake_the_planner_and_a_quiet_stop_leaves_no_trace_in_its_pro
     assert news(lives.model.requests[0], "restart") and lives.replies[0][0] == "Sent."
     lives.run(200, lambda chat: chat.ask("Thanks."), ["Welcome."])
     assert [line["type"] for line in news(lives.model.requests[0])] == ["user", "status"]
+
+
+def test_a_write_that_a_crash_interrupted_is_among_the_next_receipts_as_unknown(lives, tmp_path):
+    async def pay() -> None:
+        """Pay."""
+        with closing(sqlite3.connect(lives.journal)) as database:  # the journal as a crash now would leave it
+            database.execute("VACUUM INTO ?", [str(tmp_path / "crashed.sqlite")])
+
+    lives.run(0, lambda chat: chat.ask("Pay."), [call("Tools__pay"), "Paid."], apps=[pay])
+    lives.journal = tmp_path / "crashed.sqlite"
+    lives.run(100, sleep(10), ["I can't tell."], apps=[pay])
+    [reply] = [event for event in lives.events if event.type == "reply"]
+    assert [(receipt.tool, receipt.status) for receipt in reply.receipts] == [("Tools__pay", "unknown")]
+    assert reply.answers and news(lives.model.requests[0], "restart")[0]["unknown"]
 
 
 def test_the_planners_own_timer_outlasts_a_restart(lives):
