@@ -206,7 +206,7 @@ class TestShow:
     def test_it_says_where_a_late_writes_seconds_went_and_where_a_folders_traces_are(self):
         onbeat("run", "errand.yaml", "--team", "single", "--model", "rehearsal/100s", "--out", "out")
         trace = str(Path("out", stored_rows("out")[0]["trace"]))
-        assert f"{ADD} was 115 s late. It took 200 s: 200 s in planner's model calls." in onbeat("show", trace).out
+        assert f"{ADD} was 15 s late. It took 100 s: 100 s in planner's model calls." in onbeat("show", trace).out
         assert trace in onbeat("show", "out").err
 
     @pytest.mark.parametrize("flags", [[], ["--full"]])
