@@ -162,7 +162,7 @@ class HostedOrders:
     async def add(self, order: "Order") -> str:
         """Validate and set an order, and return its id. Raises `ToolError` if it is wrong or denied."""
         if not isinstance(cast(object, order), BaseModel):
-            raise InputError(f"{order!r:.60} is no order. Give a Schedule or a Watch.")
+            raise InputError(f"{order!r:.60} is no order. Give a Schedule, a Watch or a Program.")
         fields = order.model_dump(mode="json", exclude_unset=True)
         fields["id"] = order.id or new_id("order")  # so that it is set once, also if the request is taken twice
         return await _request(self._store, self._conversation, "add_order", kind=type(order).__name__, order=fields)

@@ -5,10 +5,10 @@ from pydantic import ValidationError
 from ...protocols.base import Json, JsonObject
 from ...protocols.errors import InputError, OnbeatError, ToolError
 from ...protocols.files import explain
-from ...teams import Schedule, Watch
+from ...teams import Program, Schedule, Watch
 from ..conversations.conversation import Conversation
 
-_ORDERS = {kind.__name__: kind for kind in (Schedule, Watch)}
+_ORDERS = {kind.__name__: kind for kind in (Schedule, Watch, Program)}
 _ERRORS = {kind.__name__: kind for kind in (InputError, ToolError)}
 
 
