@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable
 from pydantic import BaseModel, Field
 
 from ....protocols.base import Json, JsonObject
-from ....protocols.errors import ToolError
-from ....protocols.messages import Notice
+from ....protocols.errors import Refused, ToolError
+from ....protocols.messages import Notice, Receipt
 from ...context.run_context import RunContext
 from ...writes.gate import Gate
 from ...writes.pages import read_pages
 from .. import limits
 from .news import Comparison
-from .records import Found, records
+from .records import Found, is_one_record, records
 
 FAILED_LOOKS = 5
 SILENT_POLL, OTHER_POLL, LATER_POLL = 5.0, 30.0, 60.0
@@ -102,9 +102,12 @@ class Feed:
         began = self._tried = context.now()
         self._is_stale = False
         try:
-            pages = await read_pages(self._fetch, context.tools[state.tool], state.args)
+            pages = await self._read()
             if pages != self._pages:
                 await self._gate.settle()  # or a write that is on its way would look like someone else's
+                if len(pages) > 1 and (self._earlier(began) or {}).keys() - self._records(pages).keys():
+                    pages = await self._read()  # a record that moves between two pages' reads is in neither
+                    await self._gate.settle()
                 self._compare(pages, began)
                 self._pages, state.looked = pages, began
                 self._save()
@@ -117,16 +120,42 @@ class Feed:
         finally:
             self.is_looking = False
 
+    async def _read(self) -> list[Json]:
+        """A read of one record, such as the current ride, fails while there is none.
+
+        A failure is read that way only if the record was absent before, or the app or the team has just acted.
+        """
+        state, tool = self.state, self._context.tools[self.state.tool]
+        try:
+            return await read_pages(self._fetch, tool, state.args)
+        except ToolError as error:
+            looked = state.looked or state.since
+            has_acted = self._context.last_notified.get(state.app, 0) >= looked or bool(self._ours(looked))
+            is_absent = error.kind == "failed" and not isinstance(error, Refused) and (has_acted or not state.known)
+            if is_absent and is_one_record(tool.result_schema, tool.name) and not (state.args and state.known is None):
+                return []
+            raise
+
+    def _ours(self, since: float) -> list[Receipt]:
+        entries = self._gate.entries
+        return [each.receipt for each in entries if each.app == self.state.app and each.receipt.time >= since - 1]
+
+    def _records(self, pages: list[Json]) -> dict[str, Found]:
+        return records(pages, self.state.tool.partition("__")[2], self.state.inside)
+
+    def _earlier(self, began: float) -> dict[str, Found] | None:
+        """The records of the last look, or else those of the baseline."""
+        state = self.state
+        if state.known is not None or state.since >= began:
+            return state.known
+        baseline = self._gate.baselines.pages(state.tool, state.args, state.since)
+        return None if baseline is None else self._records(baseline)
+
     def _compare(self, pages: list[Json], began: float) -> None:
-        state, name = self.state, self.state.tool.partition("__")[2]
-        new, old, earlier = records(pages, name, state.inside), state.known, state.looked or state.since
-        if old is None and state.since < began:
-            baseline = self._gate.baselines.pages(state.tool, state.args, state.since)
-            old = None if baseline is None else records(baseline, name, state.inside)
-            earlier = min(earlier, self._context.task_began) if old is not None else earlier
-        ours = [
-            each.receipt for each in self._gate.entries if each.app == state.app and each.receipt.time >= earlier - 1
-        ]
+        state = self.state
+        new, old, earlier = self._records(pages), self._earlier(began), state.looked or state.since
+        if state.known is None and old is not None:
+            earlier = min(earlier, self._context.task_began)
         heard = [notice for _, notice in self._context.notices_since(earlier) if notice.app == state.app]
-        state.items += Comparison(state.since, began, ours, heard).news(old, new)
+        state.items += Comparison(state.since, began, self._ours(earlier), heard).news(old, new)
         state.known = new

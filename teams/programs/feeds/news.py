@@ -49,7 +49,7 @@ class Comparison:
                     yield {**self._change("changed", each), "was": {name: before.get(name) for name in names}}
         for key, each in old.items():
             is_pushed_out = each.parent_id and each.parent_id in grown  # of a list that shows only the latest
-            if key not in new and not is_pushed_out and not self._naming(each.id):
+            if key not in new and not is_pushed_out and not self._naming(each.id) and not self._has_blind_write:
                 yield self._change("removed", each)
 
     def _change(self, kind: str, found: Found, born: float | None = None) -> JsonObject:
@@ -62,6 +62,11 @@ class Comparison:
 
     def _naming(self, *ids: str) -> list[Receipt]:
         return [each for each in self.ours if mentioned([each.args, each.result]) & {*filter(None, ids)}]
+
+    @property
+    def _has_blind_write(self) -> bool:
+        """A write such as cancelling the current ride, or checking out, names nothing."""
+        return any(not any(each.args.values()) for each in self.ours)
 
     def _we_added(self, found: Found) -> bool:
         if (born := _birth(found.record)) is None:
@@ -82,14 +87,13 @@ class Comparison:
         if name in _BOOKKEEPING:
             return True
         if isinstance(value, list | dict) and isinstance(before, list | dict):
-            old, new = (
-                {id: Found(id, _fields(entry)) for id, entry in entries(part, name)} for part in (before, value)
-            )
+            parts = cast("tuple[Json, Json]", (before, value))
+            old, new = ({id: Found(id, _fields(entry)) for id, entry in entries(part, name)} for part in parts)
             return not any(self._between(old, new))
         named = self._naming(found.id, found.parent_id)
-        is_a_switch = isinstance(value, bool) or name in ("status", "quantity")
-        if is_a_switch and any(each.id for each in self.ours if not any(each.args.values())):
-            return True  # a write such as cancelling the current ride names nothing
+        is_a_switch = isinstance(value, bool) or name.endswith(("status", "quantity"))
+        if is_a_switch and self._has_blind_write:
+            return True
         return any(is_a_switch or to_json(value) in to_json(each.args) for each in named)
 
 

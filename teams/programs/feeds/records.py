@@ -29,14 +29,22 @@ def entries(page: Json, name: str) -> list[tuple[str, Json]]:
     if id := _own_id(fields, name):
         return [(id, fields)]
     content = {key: part for key, part in fields.items() if key != "metadata" and not key.endswith("range")}
-    held = {key: part for key, part in content.items() if isinstance(part, list | dict)}
+    held = [key for key, part in content.items() if isinstance(part, list | dict)]
     if len(held) == 1:
-        [(key, part)] = cast(JsonObject, held).items()
-        if (len(fields) > 1 and isinstance(part, list)) or _holds_records(part):
-            return entries(part, key)
-    if len(cast(JsonObject, held)) < len(fields):
-        return [("", fields)]
-    return [(key, part if isinstance(part, dict) else {"key": key, "value": part}) for key, part in fields.items()]
+        is_a_page = len(content) < len(fields) or any(key.startswith("total") for key in fields)
+        if is_a_page or _holds_records(fields[held[0]]):
+            part = fields[held[0]]
+            return _by_key(cast(JsonObject, part)) if isinstance(part, dict) else entries(part, held[0])
+    return _by_key(fields) if len(held) == len(fields) else [("", fields)]
+
+
+def _by_key(held: JsonObject) -> list[tuple[str, Json]]:
+    return [(key, part if isinstance(part, dict) else {"key": key, "value": part}) for key, part in held.items()]
+
+
+def is_one_record(schema: JsonObject | None, name: str) -> bool:
+    """Whether a read with this result gives one thing that has an id."""
+    return bool(_own_id(dict.fromkeys((schema or {}).get("properties", ()), "?"), name))
 
 
 def records(pages: list[Json], name: str, inside: str = "") -> dict[str, Found]:
