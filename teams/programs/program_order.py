@@ -1,8 +1,6 @@
 """A standing order that is a Python program: runs it step by step, and keeps it in the journal."""
 
-import base64
 import math
-import zlib
 from collections.abc import Generator
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +10,6 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
-from pydantic import BaseModel, Field
 
 from ...protocols.base import Json, JsonObject
 from ...protocols.clock import REAL_CLOCK
@@ -20,7 +17,6 @@ from ...protocols.errors import ToolError
 from ...protocols.events import OrderChange, OrderChanged
 from ...protocols.items import Match, OrderNews
 from ...protocols.messages import Notice, Receipt
-from ...protocols.world import SEND_TO_USER
 from ..context.calendar_time import DAY
 from ..context.rendering import present, shorten
 from ..delegation.tasks import Tasks
@@ -30,15 +26,17 @@ from ..orders.standing_order import Firing, StandingOrder
 from ..spec.order_types import Program
 from ..spec.roles import Role
 from ..writes.head_start import HeadStart
-from . import limits, mending
+from . import limits
 from .calls import Calls, Request
 from .effects import Effects, signature
+from .errands import Errands
 from .feeds.feed import Feed, FeedState
 from .limits import Allowance, LimitError
-from .mending import Done, Lineage
+from .mending import Lineage
 from .reach import Reach
-from .sandbox import Crashed, Paused, Returned, Step, sandbox_version
-from .source import HEADER_LINES, read_source
+from .sandbox import Crashed, Paused, Returned, Step
+from .saved_run import Run
+from .source import read_source
 
 _RUN = "program"
 _WAITS = ("sleep", "next")
@@ -48,25 +46,6 @@ _MEND = (
     "To go on, run mended code under the same id. It starts from the top, and skips each of these writes when it comes "
     "to it with the same arguments."
 )
-
-
-class Run(BaseModel, defer_build=True):
-    """One program, between two steps."""
-
-    code: str
-    """The signature of its source."""
-    lineage: Lineage
-    task_began: float
-    version: str = ""
-    dump: str = ""
-    ending: int = 0
-    requests: dict[int, Request] = Field(default_factory=dict[int, Request])
-    feeds: list[int] = Field(default_factory=list[int])
-    inherited: list[Done] = Field(default_factory=list[Done])
-    has_caught_up: bool = False
-    windows: JsonObject = Field(default_factory=dict)
-    printed: str = ""
-    spoke_last: bool = False
 
 
 class ProgramOrder(StandingOrder[Program]):
@@ -208,18 +187,15 @@ class ProgramOrder(StandingOrder[Program]):
         self._effects.head_start = self.head_start
         self._catch_up(anchor)
         run = self._run
+        self._errands = Errands(self._effects, run, self._count_firing)
         if not self._is_carried_on:
             await self._gate.settle()  # its predecessor's last write may be on its way
             run.inherited = run.lineage.done(self._gate)
         elif run.dump and not self._paused:
-            if run.version != sandbox_version():
-                return self._crash(
-                    f"It can't be resumed: it was paused in Monty {run.version}, not {sandbox_version()}."
-                )
             try:
-                self._paused = Paused(zlib.decompress(base64.b64decode(run.dump)), run.ending)
-            except (ValueError, zlib.error):
-                return self._crash("It can't be resumed: its saved state is damaged.")
+                self._paused = run.unpack()
+            except ValueError as error:
+                return self._crash(f"It can't be resumed: {error}.")
         carried = {str(number): feed.state for number, feed in self._feeds.items()}
         for number, state in (carried or self._context.load(f"feed/{self.id}")).items() if run.feeds else ():
             if int(number) in run.feeds:
@@ -309,13 +285,9 @@ class ProgramOrder(StandingOrder[Program]):
     def _explain(self, outcome: object, breach: LimitError | None) -> str:
         if not isinstance(outcome, Crashed) or (breach and str(breach) not in outcome.error):
             return str(breach)
-        lines = read_source(self.spec.code).text.split("\n")
-        own = [line - HEADER_LINES for line in outcome.lines if 0 < line - HEADER_LINES < len(lines)]
-        error = shorten(outcome.error, 1500)
-        return f"line {own[-1]}, `{shorten(lines[own[-1] - 1].strip())}`: {error}" if own else error
+        return read_source(self.spec.code).place(outcome.lines) + shorten(outcome.error, 1500)
 
     def _carry_out(self, calls: Calls) -> None:
-        run = self._run
         for number, state in calls.feeds.items():
             self._open_feed(number, state)
         for request in calls.requests.values():
@@ -325,15 +297,12 @@ class ProgramOrder(StandingOrder[Program]):
         for number, request in calls.requests.items():
             if request[0] == "next" and request[3] in self._feeds:
                 self._feeds[request[3]].drop_before(request[4])
-            run.spoke_last = request[0] == "say" or (run.spoke_last and request[0] not in ("write", "delegate"))
             self._begin(number, request, is_again=False)
 
     def _save_run(self) -> None:
         if self._context.host.journal and self._paused and not self.is_over:
-            run = self._run
-            run.dump, run.ending = base64.b64encode(zlib.compress(self._paused.dump, 1)).decode(), self._paused.ending
-            run.version = sandbox_version()
-            self._context.save(_RUN, self.id, run)
+            self._run.pack(self._paused)
+            self._context.save(_RUN, self.id, self._run)
 
     def _open_feed(self, number: int, state: FeedState) -> None:
         run = self._run
@@ -377,7 +346,7 @@ class ProgramOrder(StandingOrder[Program]):
 
     async def _serve(self, number: int, request: Request, is_again: bool) -> None:
         try:
-            answer = await self._make(number, request, is_again)
+            answer = await self._errands.make(number, request, is_again)
         except ToolError as error:
             name = request[1].replace("__", ".") if request[0] in ("read", "read_all", "write") else request[0]
             answer = RuntimeError(f"{name}: {error}")
@@ -387,54 +356,6 @@ class ProgramOrder(StandingOrder[Program]):
             return self._crash(self._context.fail(self.owner.name, error).summary)
         self._answers[number] = answer
         self._wake_up()
-
-    async def _make(self, number: int, request: Request, is_again: bool) -> Json:
-        (kind, *arguments), effects, run = request, self._effects, self._run
-        if kind in ("judge", "delegate"):
-            self._renew_limits()
-        if kind in ("read", "read_all", "judge"):
-            return await getattr(effects, kind)(*arguments)
-        key = run.lineage.write_key(number, mark := signature(*request))
-        if is_again:
-            await self._gate.settle()
-            if receipt := effects.made(key):
-                return receipt.result if kind == "write" else None
-        recent = max(self._context.task_began, self._context.now() - mending.RECENT_SECONDS)
-        if done := mending.take(run.inherited, mark, earliest=recent if run.has_caught_up else 0):
-            return self._skip(request, done)
-        if kind == "delegate":
-            return await self._delegate(arguments, mark, is_again)
-        tool, args = arguments if kind == "write" else (SEND_TO_USER, {"content": arguments[0]})
-        if not (receipt := effects.adopted(tool, args)):
-            self._count_firing(tool)
-            receipt = await (effects.write(tool, args, key) if kind == "write" else effects.say(*arguments, key))
-        return receipt.result if kind == "write" else None
-
-    def _skip(self, request: Request, done: Done) -> Json:
-        if done.is_unknown:
-            raise ToolError(f"The outcome of {done.receipt} is unknown, so it was not repeated.", "unknown")
-        if request[0] != "delegate":
-            tool, args = request[1:] if request[0] == "write" else (SEND_TO_USER, {"content": request[1]})
-            detail = f"Not made again: an earlier program of this id made it ({done.receipt})."
-            self._gate.hold(self.owner.name, tool, args, "duplicate", detail)
-        return None if request[0] == "say" else done.result
-
-    async def _delegate(self, arguments: list[Json], mark: str, is_again: bool) -> Json:
-        if is_again:
-            raise RuntimeError("This task was interrupted, as by a restart. See in the writes how far it got.")
-        self._count_firing(f"delegate to {arguments[0]}")
-        report, lineage = await self._effects.delegate(*arguments), self._run.lineage
-        if report["status"] == "done":
-            lineage.delegated.append(Done(signature=mark, time=self._context.now(), result=shorten(report, 4000)))
-            del lineage.delegated[: -mending.DELEGATIONS_KEPT]
-        return report
-
-    def _renew_limits(self) -> None:
-        """Limits count from the user's message, which a program may outlive by months."""
-        context = self._context
-        is_at_rest = self.owner.mailbox.rests_until is not None and not self._services.user.owes_answer
-        if context.is_live and is_at_rest and context.now() > context.work_began + 60:
-            context.begin_work(self.owner.budget)
 
     def _count_firing(self, what: str) -> None:
         self.log("fired", what)

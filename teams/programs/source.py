@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from ..context.rendering import shorten
 from .library import NAMES
 
 HEADER_LINES = 2
@@ -43,6 +44,12 @@ class Source:
     problems: tuple[str, ...]
     imports: tuple[tuple[int, str], ...] = ()
     """The line and the module of each import at the top level."""
+
+    def place(self, frames: tuple[int, ...]) -> str:
+        """The innermost of a traceback's lines that is the program's own, as the start of an error. It may be empty."""
+        lines = self.text.split("\n")
+        own = [line - HEADER_LINES for line in frames if 0 < line - HEADER_LINES < len(lines)]
+        return f"line {own[-1]}, `{shorten(lines[own[-1] - 1].strip())}`: " if own else ""
 
 
 def read_source(code: str) -> Source:
