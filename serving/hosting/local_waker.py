@@ -13,6 +13,8 @@ from .attendant import Attendants
 
 _RETRY_SECONDS = 5.0
 _SOON = 0.05
+_AT_ONCE = 4
+"""Opening a conversation keeps the event loop busy, so a crowd that falls due together is woken a few at a time."""
 
 
 async def wake_locally(store: SqliteStore, attendants: Attendants, stop: anyio.Event) -> None:
@@ -39,13 +41,14 @@ async def wake_locally(store: SqliteStore, attendants: Attendants, stop: anyio.E
             return math.inf
         known = set(awake)  # one that goes to sleep during the query may be listed as it was before
         wait = math.inf
-        for conversation, moment in await store.next_wake_ups(attendants.limit - len(awake) + 1):
+        for conversation, moment in await store.next_wake_ups(min(attendants.limit - len(awake), _AT_ONCE) + 1):
             if moment > clock.now():
                 return moment - clock.now()
             if conversation not in known and len(awake) < attendants.limit and not stop.is_set():
                 awake.add(conversation)
                 tasks.start_soon(attend, conversation)
-            wait = _SOON  # those listed may hide later ones until they have been claimed
+                wait = 0
+            wait = min(wait, _SOON)  # those listed may hide later ones until they have been claimed
         return wait
 
     async def notice_stop() -> None:
