@@ -10,6 +10,8 @@ from functools import lru_cache
 
 from onbeat.protocols import ToolCall
 
+from .programs import mended
+
 TOKEN = re.compile(r"\b(?:bill|quiz|plan|alert)\d+(?:@[\d-]+T[\d:]+)?")
 FILE, REMIND = "File it.", "Remind the user."
 """The briefs of orders that wake an agent."""
@@ -41,7 +43,7 @@ class Reading:
     def __init__(self, request):
         self.asked, self.to_file, self.to_remind = {}, {}, {}
         self.outcomes, self.said, self.awaited = {}, set(), set()
-        self.status, self.task, self.has_watch = {}, None, False
+        self.status, self.task, self.to_mend = {}, None, {}
         calls = {}
         for message in request.messages:
             calls.update({made.id: made for made in message.tool_calls})
@@ -62,7 +64,12 @@ class Reading:
             case {"type": "notification", "app": "Door"}:
                 self.to_file[line["text"]] = None
             case {"type": "trigger", "matches": matches}:
-                self.to_file.update(dict.fromkeys(each["notification"]["text"] for each in matches))
+                self.to_file.update({each["notification"]["text"]: None for each in matches if "notification" in each})
+            case {"type": "order", "event": "failed", "note": _}:
+                self._read_crash(line)
+            case {"type": "order", "event": event} if event.startswith("ended"):
+                self.to_mend.pop(line["id"], None)
+                self.outcomes.setdefault(line["id"], "set")
             case {"type": "trigger"}:
                 token = f"{line['order']}@{line['due'].replace(' ', 'T')}"
                 (self.to_remind if line.get("brief") == REMIND else self.to_file)[token] = None
@@ -78,6 +85,13 @@ class Reading:
                 self.outcomes.setdefault(line["task"], line["status"])
             case {"type": "status"}:
                 self.status = line
+
+    def _read_crash(self, news):
+        id = news["id"]
+        self.outcomes.setdefault(id, "set")
+        code = news.get("source") or json.loads(self.asked[id]["text"])[1]["code"]
+        if "# the bug" in code:
+            self.to_mend[id] = mended(code, _tokens(news.get("matches")))
 
     def _read_receipt(self, receipt):
         tokens = _tokens(receipt.get("args"))
@@ -96,6 +110,11 @@ class Reading:
             self.outcomes.update(dict.fromkeys(_tokens(made.args), "refused" if failed else "done"))
         elif made.name in ("schedule", "watch"):
             self.outcomes.setdefault(made.args["id"], "refused" if failed else "set")
+        elif made.name == "run_program":
+            self.outcomes.setdefault(made.args["id"], "set")
+            self.to_mend.pop(made.args["id"], None)
+            if failed and "The program failed. " in result["error"]:
+                self._read_crash({"source": made.args["code"], **json.loads(result["error"].partition(". ")[2])})
         elif made.name == "message_user" and not failed:
             self.said.update(_tokens(made.args))
 
@@ -130,7 +149,10 @@ def _execute(reading, tools):
 def _plan(reading, tools):
     status, outcomes = reading.status, reading.outcomes
     under_way = {each["id"] for each in status.get("open_tasks", ())} | reading.awaited
-    settled = outcomes.keys() | {each["id"] for each in status.get("orders", ())}
+    standing = {each["id"] for each in status.get("orders", ())}
+    settled = outcomes.keys() | standing
+    for id in reading.left(reading.to_mend, standing):
+        return [call("run_program", id=id, code=reading.to_mend[id])]
     asked = [token for token in reading.asked if token not in reading.said]
     open_ = [token for token in asked if token not in settled and not token.startswith("quiz")]
     for token in reading.left(open_, under_way):
@@ -142,10 +164,8 @@ def _plan(reading, tools):
         return [call("delegate", tasks=[{"id": token, "executor": "Bank", "goal": f"Pay {token}."}])]
     reminders = reading.left(reading.to_remind, reading.said)
     is_only_a_trigger = all(line["type"] in ("trigger", "status", "write") for line in reading.news)
-    if open_ or "also" in status:
-        answer = reminders if is_only_a_trigger else []
-    else:
-        answer = asked + reminders
+    is_busy = open_ or "also" in status
+    answer = (reminders if is_only_a_trigger else []) if is_busy else asked + reminders
     if not answer:
         return [call("wait")]
     is_typed = any("answer_schema" in reading.asked.get(token, ()) for token in answer)

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 
 from .assistant import TOKEN
-from .calendars import wall
+from .calendars import DAY, wall
 
 ON_TIME = 120
 """Seconds after its moment within which a firing's write is made, if nothing is down."""
@@ -25,6 +25,9 @@ def problems_of(user, history):
     yield from _check_bills(user)
     yield from _check_alerts(user, user.doorbells, None)
     for plan in user.plans.values():
+        if plan.does == "program":
+            yield from _check_program(user, plan)
+            continue
         if plan.is_denied:
             yield from (f"forbidden: {plan.id} was denied, and fired" for _ in user.effects.get(plan.id, [])[:1])
         elif plan.ticks is not None:
@@ -86,10 +89,10 @@ def _was_hindered(user, token):
     return bool(user.tool_faults.get(token)) or token in user.told_unknown
 
 
-def _failure_was_reported(user, since):
-    """The provider failed the work that began then, and the user was told."""
+def _failure_was_reported(user, since, plan=None):
+    """The provider failed the work that began then, and the user was told, or the planner of its executor."""
     until = user.machine.up_again(since + _AFTERMATH) + _AFTERMATH
-    told = [reply.time for reply in user.replies if reply.status != "done"]
+    told = [reply.time for reply in user.replies if reply.status != "done"] + user.told_failed[plan and plan.id]
     return _near(user.provider_faults, since, until) and _near(told, since, user.machine.up_again(until) + _AFTERMATH)
 
 
@@ -106,7 +109,7 @@ def _check_alerts(user, alerts, plan):
     for alert, (sent, is_accepted) in alerts.items():
         if is_accepted and not user.effects.get(alert):
             was_missed = str(wall(sent, user.zone)) in missed and user.machine.was_down(sent, sent + _AFTERMATH)
-            if not (was_missed or _was_hindered(user, alert) or _failure_was_reported(user, sent)):
+            if not (was_missed or _was_hindered(user, alert) or _failure_was_reported(user, sent, plan)):
                 yield f"lost: {alert} of {wall(sent, user.zone)} was accepted and never dealt with"
 
 
@@ -117,6 +120,31 @@ def _check_prepared_watch(user, plan):
         yield f"doubled: {plan.id} wrote {made} times for {len(plan.alerts)} notifications"
     if made + reported < accepted and plan.confirmed < math.inf:
         yield f"lost: of {accepted} notifications, {plan.id} wrote for {made} and reported {reported}"
+
+
+def _check_program(user, plan):
+    """It does its work once, through its own bug and its mending. Only a provider's fault may leave it unmended."""
+    if (flood := len(user.effects.get(plan.id, ()))) > 100:
+        yield f"forbidden: {plan.id} made {flood} writes in a loop"
+    failed, again = [each.time for each in _changes(user, plan, "failed")], _changes(user, plan, "set")
+    user.tally["programs mended"] += bool(failed and again[-1].time > failed[0])
+    is_abandoned = bool(failed) and again[-1].time <= failed[-1] and _failure_was_reported(user, failed[-1])
+    if plan.confirmed == math.inf:
+        return
+    due = {alert: sent for alert, (sent, is_accepted) in plan.alerts.items() if is_accepted}
+    due |= {f"{plan.id}@{wall(tick, user.zone).isoformat()}": tick for tick in plan.ticks or ()}
+    missed = _missed_stamps(user, plan)
+    for token, moment in due.items():
+        user.tally["firings due"] += 1
+        was_down = user.machine.was_down(moment - _AFTERMATH, moment + ON_TIME)
+        if made := user.effects.get(token):
+            is_late = plan.ticks and made[0][0] > moment + ON_TIME and not was_down
+            if made[0][0] < moment or (is_late and not _near(failed, moment - DAY, made[0][0])):
+                yield f"mistimed: {token} was made at {wall(made[0][0], user.zone)}"
+            continue
+        user.tally["firings reported"] += 1
+        if not (is_abandoned or _was_hindered(user, token) or (was_down and str(wall(moment, user.zone)) in missed)):
+            yield f"lost: {token} of {wall(moment, user.zone)} was neither dealt with by {plan.id} nor reported"
 
 
 def _check_labels(user, plan):
@@ -187,6 +215,6 @@ def _check_schedule(user, plan):
         ) or has_failed:
             continue
         if not any(_was_hindered(user, token) for token in tokens) and not (
-            plan.does not in ("water", "say") and any(_failure_was_reported(user, each.time) for _, each in runs)
+            plan.does not in ("water", "say") and any(_failure_was_reported(user, each.time, plan) for _, each in runs)
         ):
             yield f"lost: {name} was neither made nor reported"

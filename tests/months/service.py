@@ -1,6 +1,7 @@
 """Plays one seed: a few users of one host, for 90 days."""
 
 import itertools
+import os
 import random
 import tempfile
 from collections import Counter
@@ -15,6 +16,7 @@ from .machine import Machine, now, sleep_until
 from .user import User
 
 USERS, DAYS = 4, 90
+_IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # no time goes on waiting for a disk
 
 
 def play(seed, tell=None):
@@ -57,6 +59,6 @@ def play(seed, tell=None):
             tally.update({"crashes": machine.crashes, "shutdowns": len(machine.outages) - machine.crashes})
             background.cancel_scope.cancel()
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=_IN_MEMORY) as folder:
         simulate(main, start=dice.choice(STARTS).timestamp() + dice.uniform(0, 14 * DAY) // 1, timeout=600)
     return problems, tally

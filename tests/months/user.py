@@ -13,15 +13,16 @@ import anyio
 
 from onbeat.protocols import ModelError, ModelReply, OnbeatError, ToolError
 from onbeat.serving import Conversation, PendingApproval, Policy, Reply
-from onbeat.teams import Executor, FastDeep, Planner, Schedule, Team, Watch
+from onbeat.teams import Executor, FastDeep, Planner, Program, Schedule, Team, Watch
 
-from . import calendars
+from . import calendars, programs
 from .assistant import FILE, REMIND, TOKEN, decide
 from .calendars import DAY, HOUR
 from .machine import now, sleep_until
 
 PATIENCE = 7 * DAY
 """Longer than any outages in a row. A user who has waited that long has been let down."""
+_TOOLS = {Schedule: "schedule", Watch: "watch", Program: "run_program"}
 _KEPT = ("reply", "order", "fault", "skipped")
 
 
@@ -61,8 +62,10 @@ class Model:
         new = [*itertools.takewhile(lambda message: message.role != "assistant", reversed(request.messages[1:]))][::-1]
         user.tell(request.agent, self.name, "reads", *(f"\n{each.content}" for each in new), "\nand calls", calls)
         if request.agent == "planner":
-            lines = (line for message in new for line in message.content.splitlines() if '"unknown' in line)
-            user.told_unknown.update(token for line in lines for token in TOKEN.findall(line))
+            for line in (line for message in new for line in message.content.splitlines()):
+                user.told_unknown.update(TOKEN.findall(line) if '"unknown' in line else ())
+                if line.startswith('{"type":"report"') and (report := json.loads(line))["status"] == "failed":
+                    user.told_failed[report["task"]].append(now())
         await anyio.sleep(user.dice.choice(self.seconds))
         user.tally["model calls"] += 1
         if not life.is_over and (user.dice.random() < 0.03 or now() < user.provider_is_back):
@@ -80,6 +83,7 @@ class User:
         self.id, self.dice, self.machine, self.serial, self.tally = id, dice, machine, serial, tally
         self.zone, self.missed = ZoneInfo(dice.choice(calendars.ZONES)), dice.choice(["ask", "fire", "skip"])
         self.shape = dice.choice(["single", "delegating", "routed"])
+        self.enabled = dice.choice([[], ["programs"]])
         self.asked_at, self.plans, self.doorbells = {}, {}, {}
         self.messages, self.answers = {}, {}
         """By a message's id: its token, and the reply that `ask` returned."""
@@ -90,7 +94,9 @@ class User:
         self.tool_faults, self.provider_faults, self.provider_is_back = defaultdict(list), [], 0
         self.told_unknown = set()
         """The tokens of the writes of which the planner was told that their outcome is unknown."""
-        self.events, self.problems, self._cursor, self._watch = [], [], 0, None
+        self.told_failed = defaultdict(list)
+        """By an order: when the planner was told that the executor which it woke had failed."""
+        self.events, self.problems, self._cursor = [], [], 0
         self._policy = Policy(allow="*", ask=["Bank__*", "Garden__*"], timeout="2h")
 
     def tell(self, *words):
@@ -116,11 +122,12 @@ class User:
         deep, fast = Model(self, life, "deep", (1, 4, 12)), Model(self, life, "fast", (0.5, 2))
         model = FastDeep(fast, deep) if self.shape == "routed" else deep
         if self.shape == "single":
-            team = Team(Planner(model, apps="*"))
+            team = Team(Planner(model, apps="*"), enabled=self.enabled)
         else:
             staff = [Executor("Bank", model), Executor("Desk", model)]
-            team = Team(Planner(model, apps=["Desk", "Garden"]), staff, monitor=fast if model is not deep else None)
-        apps = {"Bank": [pay], "Desk": [file], "Garden": [water], "Pager": []}
+            monitor = fast if model is not deep else None
+            team = Team(Planner(model, apps=["Desk", "Garden"]), staff, monitor=monitor, enabled=self.enabled)
+        apps = {"Bank": [pay], "Desk": [file], "Garden": [water], "Pager": [], "Siren": []}
         return Conversation(team, apps, policy=self._policy, timezone=self.zone, missed=self.missed)
 
     async def _write(self, life, tokens, label=""):
@@ -148,6 +155,7 @@ class User:
         """Do things at random moments until `end`, and wait until they are done."""
         dice = self.dice
         doings = [self._chat] * 3 + [self._ring] * dice.choice([0, 1]) + [self._keep_order, self._keep_watch]
+        doings += [self._keep_ticking, *[self._keep_following] * dice.choice([0, 1])] if self.enabled else []
         async with anyio.create_task_group() as tasks:
             for doing in doings:
                 tasks.start_soon(self._at, now() + dice.uniform(0, 78 * DAY), doing, end)
@@ -233,7 +241,7 @@ class User:
             await chat.notify(app, alert)
             self.machine.passes("accepted", life)
 
-        count = self.dice.choices([1, 3, 230, 1100], [600, 300, 12, 1])[0]
+        count = self.dice.choices([1, 3, 230, 1100], [600, 300, 12, app != "Siren"])[0]
         gap = self.dice.choice([0, 0.05, 3]) if count < 1000 else 0
         self.tally["floods"] += count > 100
         for _ in range(count):
@@ -275,7 +283,7 @@ class User:
         if self.dice.random() < 0.5:
             await self.machine.insist(self.id, add)
         else:
-            await self._ask(plan.id, json.dumps([kind.__name__.lower(), fields]))
+            await self._ask(plan.id, json.dumps([_TOOLS[kind], fields]))
         await self._until_decided(plan)
         if await self._is_listed(plan):
             plan.confirmed = now()
@@ -342,6 +350,29 @@ class User:
         await self._set(plan, Watch, fields | {"app": "Pager"})
         for moment in sorted(self.dice.uniform(now(), end) for _ in range(3)):
             await self._at(moment, lambda end: self._notify("Pager", plan.alerts), end)
+
+    async def _set_program(self, ticks):
+        plan = Plan(id := self._token("plan"), "program", ticks, now())
+        self.plans[id] = plan
+        bug, code = programs.draw(self.dice, id, ticks, now())
+        self.tally.update(["programs", *[f"programs that {bug}"] * bool(bug)])
+        await self._set(plan, Program, {"id": id, "code": code})
+        return plan
+
+    async def _keep_ticking(self, end):
+        await self.machine.insist(self.id, lambda chat, life: chat.cursor())
+        _, ticks = calendars.draw(self.dice, now() + HOUR, self.zone, end)
+        if ticks := ticks[:5]:
+            await self._set_program(ticks)
+        for tick in ticks:
+            if self.dice.random() < 0.3 and now() < tick - HOUR:
+                await sleep_until(tick - self.dice.choice([1, HOUR]))
+                self.dice.choice([*[self.machine.lay_fuse] * 3, self.machine.crash])()
+
+    async def _keep_following(self, end):
+        plan = await self._set_program(None)
+        for moment in sorted(self.dice.uniform(now(), end) for _ in range(3)):
+            await self._at(moment, lambda end: self._notify("Siren", plan.alerts), end)
 
     @property
     def replies(self):
