@@ -84,7 +84,7 @@ class OrderNews(Record):
     task: str = ""
     note: str = ""
     matches: tuple[Match, ...] = ()
-    """What a watch had noticed, for a firing that it missed."""
+    """What a watch had noticed, for a firing that it missed. For a failed program, what its feeds still held."""
     result: Json = None
     """What a program returned."""
     printed: str = ""

@@ -105,8 +105,7 @@ class ModelAgent:
         if (seen := saved.get("last_write_seen")) in ids:
             self._ledger_seen = self._gate.count - ids.index(seen)
         else:
-            this_task = sum(entry.receipt.time >= self._context.task_began for entry in self._gate.entries)
-            self._ledger_seen = self._gate.count - this_task
+            self._ledger_seen = self._gate.count_before(self._context.task_began)
         self._thinking: deque[tuple[float, float]] = deque(maxlen=200)
         self._prompts = LastPrompts(setup.openings)
 
@@ -122,6 +121,8 @@ class ModelAgent:
     async def work(self) -> Report:
         """Think and act until there is a report to give. The top agent returns only at a limit or a fault."""
         self._gate.listeners.append(self._hear_write)
+        if (interrupted_at := self._party.writer.interrupted_at) < math.inf:
+            self._ledger_seen = min(self._ledger_seen, self._gate.count_before(interrupted_at))
         if self._setup.kept_history:
             self._history = History(self._setup.system, self._setup.kept_history)
         try:

@@ -25,6 +25,7 @@ class Lineage(BaseModel, defer_build=True):
     runs: int = 0
     delegated: list[Done] = Field(default_factory=list[Done])
     ended: float = 0.0
+    has_failed: bool = False
 
     def write_key(self, call: int, signature: str) -> str:
         return f"{self.key}.{self.runs}.{call}.{signature}"

@@ -104,7 +104,8 @@ class ProgramOrder(StandingOrder[Program]):
         self._unfinished.pop(self.id, None)
         self._context.forget("unfinished", self.id)
         if not (self.outcome and self.outcome.event.startswith("ended")):
-            lineage = self._run.lineage.model_copy(update={"ended": self._context.now()})
+            ending = {"ended": self._context.now(), "has_failed": bool(self.outcome)}
+            lineage = self._run.lineage.model_copy(update=ending)
             self._unfinished[self.id] = lineage.model_dump(mode="json")
             self._context.save("unfinished", self.id, lineage)
             if len(self._unfinished) > _UNFINISHED_KEPT:
@@ -410,12 +411,15 @@ class ProgramOrder(StandingOrder[Program]):
             return
         prefix = f"{self._run.lineage.key}."
         receipts: list[Receipt] = [each.receipt for each in self._gate.entries if each.key.startswith(prefix)]
+        # It has claimed these, so nobody else will deal with them.
+        unfinished = [item for feed in self._feeds.values() for item in feed.state.items]
         is_forgotten = self.is_restored or self._context.now() > self._began + 600 or not self.state.serves
         self.outcome = OrderNews(
             id=self.id,
             event="failed",
             error=error,
             receipts=tuple(receipts[-_RECEIPTS_SHOWN:]),
+            matches=tuple(Match(time=each["time"], found={"unfinished": each}) for each in unfinished),
             printed=self._printed(),
             source=self.spec.code if is_forgotten else "",
             task=self.state.context if self.is_restored else "",

@@ -56,6 +56,8 @@ class Writer:
     receipts: deque[Receipt] = field(default_factory=lambda: deque(maxlen=MAX_RECEIPTS))
     """Its own writes and those made under it."""
     count: int = 0
+    interrupted_at: float = math.inf
+    """When the work began that it takes up after a restart. Writes from then on belong to its task, however old."""
 
 
 @dataclass(slots=True)
@@ -111,6 +113,7 @@ class Gate:
 
     def inherit(self, writer: Writer, role: str, before: float = math.inf) -> None:
         """What this role wrote before a restart counts as this writer's own, which it may repeat."""
+        writer.interrupted_at = before
         for entry in self.entries:
             if entry.writer is None and entry.receipt.time < before and entry.receipt.agent.partition("#")[0] == role:
                 entry.writer = writer
@@ -132,6 +135,9 @@ class Gate:
 
     def since(self, count: int) -> list[LedgerEntry]:
         return list(islice(reversed(self.entries), self.count - count))[::-1]
+
+    def count_before(self, time: float) -> int:
+        return self.count - sum(entry.receipt.time >= time for entry in self.entries)
 
     def find(self, *, key: str = "", id: str = "") -> Receipt | None:
         id = id and same_id(id, {entry.receipt.id for entry in self.entries})
@@ -240,6 +246,7 @@ class Gate:
         is_this_task = receipt.time >= max(
             context.task_began, min(context.work_began, context.now() - _SAME_WORK_SECONDS)
         )
+        is_this_task |= earlier.writer is None and receipt.time >= writer.interrupted_at
         if writer.checks_duplicates and is_this_task and not is_own and receipt.id not in writer.flagged:
             writer.flagged.add(receipt.id)
             detail = f"Held: {made}. Call again only if the task needs it done twice."

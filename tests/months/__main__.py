@@ -1,7 +1,9 @@
 import argparse
+import gc
 import logging
 import sys
 import time
+import traceback
 from collections import Counter
 
 from .service import DAYS, USERS, play
@@ -12,13 +14,20 @@ parser.add_argument("--first", type=int, default=0, help="the first seed")
 parser.add_argument("--tell", metavar="USER", help="print all that happens to this user, such as user0")
 args = parser.parse_args()
 logging.disable(logging.WARNING)
+gc.freeze()
 
 total, found = Counter(), 0
 for seed in range(args.first, args.first + args.seeds):
-    problems, tally = play(seed, args.tell)
+    try:
+        problems, tally = play(seed, args.tell)
+    except Exception:
+        traceback.print_exc()
+        problems, tally = [f"crashed (seed {seed})"], Counter()
     total, found = total + tally, found + len(problems)
     for problem in problems[:5]:
         print(problem, flush=True)
+    if (seed + 1) % 25 == 0:
+        print(f"{total['conversations']} conversations so far, {found} problems", flush=True)
 print(", ".join(f"{count:,} {name}" for name, count in sorted(total.items())))
 print(f"{found} problems, in {time.process_time():.0f} s of CPU time")
 sys.exit(found > 0)

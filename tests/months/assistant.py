@@ -43,6 +43,7 @@ class Reading:
     def __init__(self, request):
         self.asked, self.to_file, self.to_remind = {}, {}, {}
         self.outcomes, self.said, self.awaited = {}, set(), set()
+        self.recalled = set()
         self.status, self.task, self.to_mend = {}, None, {}
         calls = {}
         for message in request.messages:
@@ -83,6 +84,9 @@ class Reading:
                 self.outcomes.update(dict.fromkeys(_tokens(line["args"]), "settled"))
             case {"type": "report"} if TOKEN.fullmatch(line["task"]):
                 self.outcomes.setdefault(line["task"], line["status"])
+            case {"type": "note", "text": text} if "still waits" in text:
+                self.recalled = {token for token, asked in self.asked.items() if asked["at"] in text}
+                self.said -= self.recalled
             case {"type": "status"}:
                 self.status = line
 

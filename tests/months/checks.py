@@ -45,7 +45,7 @@ def _check_messages(user, history):
         said.update(TOKEN.findall(reply.text) if reply.status == "done" and "!" not in reply.text else ())
         for id in reply.answers:
             answered[id].append(reply)
-    asked = Counter(user.messages.values())
+    asked = Counter([*user.messages.values(), *user.recalled])
     yield from (
         f"doubled: {token} was said {count} times" for token, count in said.items() if count > asked.get(token, 1)
     )
@@ -53,9 +53,7 @@ def _check_messages(user, history):
         replies, got = answered[id], user.answers.get(id)
         if len(replies) != 1 or got is None:
             yield f"{'doubled' if replies[1:] else 'lost'}: {id} about {token} has {len(replies)} answers"
-        elif got.id != replies[0].id or (
-            got.status == "done" and token not in TOKEN.findall(got.text.rstrip("!") if "!" not in got.text else "")
-        ):
+        elif got.id != replies[0].id or (got.status == "done" and not _is_about(got.text, token)):
             yield f"misdirected: {id} about {token} was answered with {got.text!r}"
         elif got.status != "done" and not _near(user.provider_faults, got.time - _AFTERMATH, got.time):
             yield f"lost: {id} about {token} ended as {got.status} for no reason: {got.text!r}"
@@ -63,6 +61,11 @@ def _check_messages(user, history):
         yield "lost: the history and the events differ in their replies"
     if sorted(each.id for each in history if each.type == "notice") != sorted(user.messages):
         yield "lost: the history doesn't hold each message once"
+
+
+def _is_about(text, token):
+    """A prepared reminder ends in "!". The runtime itself acknowledges an order that is days away."""
+    return (token in TOKEN.findall(text) and "!" not in text) or (token.startswith("plan") and "That is set." in text)
 
 
 def _check_bills(user):

@@ -16,7 +16,7 @@ from onbeat.serving import Conversation, PendingApproval, Policy, Reply
 from onbeat.teams import Executor, FastDeep, Planner, Program, Schedule, Team, Watch
 
 from . import calendars, programs
-from .assistant import FILE, REMIND, TOKEN, decide
+from .assistant import FILE, REMIND, TOKEN, Reading, decide
 from .calendars import DAY, HOUR
 from .machine import now, sleep_until
 
@@ -64,6 +64,7 @@ class Model:
         if request.agent == "planner":
             for line in (line for message in new for line in message.content.splitlines()):
                 user.told_unknown.update(TOKEN.findall(line) if '"unknown' in line else ())
+                user.recalled.update(Reading(request).recalled if "still waits" in line else ())
                 if line.startswith('{"type":"report"') and (report := json.loads(line))["status"] == "failed":
                     user.told_failed[report["task"]].append(now())
         await anyio.sleep(user.dice.choice(self.seconds))
@@ -94,6 +95,8 @@ class User:
         self.tool_faults, self.provider_faults, self.provider_is_back = defaultdict(list), [], 0
         self.told_unknown = set()
         """The tokens of the writes of which the planner was told that their outcome is unknown."""
+        self.recalled = set()
+        """The tokens of the messages of which the planner was told that they still lack an answer."""
         self.told_failed = defaultdict(list)
         """By an order: when the planner was told that the executor which it woke had failed."""
         self.events, self.problems, self._cursor = [], [], 0

@@ -1,0 +1,84 @@
+"""What the 90-day simulation has found: work that is taken up again, much later, must repeat and lose nothing."""
+
+import anyio
+import pytest
+from lasting_support import DAY, START, Lives, news, wait
+from live_support import call, prompt_text
+
+from onbeat.models import ScriptedModel
+from onbeat.teams import Planner, Program, Team, Watch
+
+
+@pytest.fixture
+def lives(tmp_path):
+    return Lives(tmp_path)
+
+
+def sleep(chat):
+    return anyio.sleep(60)
+
+
+@pytest.mark.parametrize("asks_meanwhile", [False, True])
+def test_an_executor_that_takes_up_a_firing_days_later_sees_its_writes_and_is_held(lives, asks_meanwhile):
+    def script(request):
+        if request.agent == "planner":
+            return "Hello." if news(request, "user") else wait
+        return call("Mail__send", to="ops") if news(request, "trigger") else wait
+
+    async def first(chat):
+        await chat.orders.add(Watch(app="Mail", wake="Mail", brief="Tell ops.", skip_preparation=True))
+        await chat.notify("Mail", "alert")
+        await anyio.sleep(1.2)
+        if asks_meanwhile:
+            await chat.send("Hello?")
+        await anyio.sleep(0.3)
+
+    lives.run(0, first, script)
+    assert lives.mail.sent == [("ops", "")]
+    lives.run(2 * DAY, sleep, script)
+    briefed = next(request for request in lives.model.requests if request.agent != "planner")
+    assert [line["args"] for line in news(briefed, "write")] == [{"to": "ops"}]
+    assert lives.mail.sent == [("ops", "")]
+
+
+def with_programs(script):
+    return Team(Planner(ScriptedModel(script, latency=1), apps="*"), enabled=["programs"])
+
+
+SEND = f"await sleep_until({START + 5})\nawait Mail.send(to='kim')\n"
+
+
+def test_a_program_that_is_mended_after_a_long_outage_repeats_no_write(lives):
+    async def first(chat):
+        await chat.orders.add(Program(id="greet", code=SEND + "raise ValueError"))
+        await anyio.sleep(5.5)
+
+    lives.run(0, first, team=with_programs([wait]))
+    mend = call("run_program", id="greet", code=SEND + "await Mail.send(to='lee')")
+    lives.run(3 * DAY, sleep, team=with_programs([mend, wait, wait]))
+    assert lives.mail.sent == [("kim", ""), ("lee", "")]
+
+
+def test_a_failed_programs_id_is_free_for_a_new_task_after_a_day(lives):
+    async def add(chat):
+        await chat.orders.add(Program(id="greet", code=SEND + "raise ValueError"))
+        await anyio.sleep(60)
+
+    for day in (0, 3):
+        lives.run(day * DAY, add, team=with_programs(lambda request: wait))
+    assert lives.mail.sent == [("kim", "")] * 2
+
+
+def test_a_program_that_crashes_hands_back_what_its_feed_still_held(lives):
+    requests = []
+
+    async def flood(chat):
+        code = "feed = notifications('Mail')\nawait feed.next()\nawait sleep_until(now() + 5)\nraise ValueError"
+        await chat.orders.add(Program(code=code))
+        await anyio.sleep(1)
+        for number in range(150):
+            await chat.notify("Mail", f"alert{number}.")
+        await anyio.sleep(60)
+
+    lives.run(0, flood, team=with_programs(lambda request: requests.append(request) or wait))
+    assert all(f"alert{number}." in prompt_text(requests[0]) for number in range(150))
