@@ -200,20 +200,15 @@ async def plant_faults(cases: list[Case], passes: list[bool]) -> list[str]:
 
 
 def compare_exports(are: Are) -> list[str]:
-    """One scenario of each split with a team that is on time, and one with a team that is late."""
+    """One scenario of each split with a team that is on time, and one with a team that is too slow."""
     onbeat = [sys.executable, "-m", "onbeat.cli"]
     late_one = builtin_scenarios("time")[1].id
+    rehearsed = [f"builtin:{split}" for split in SPLITS if split != "ambiguity"]
     runs = {
-        "prompt": [
-            *(f"builtin:{split}" for split in SPLITS),
-            "--limit",
-            1,
-            "--team",
-            "planner",
-            "--model",
-            "rehearsal/2s",
-        ],
-        "late": [f"builtin:{late_one}", "--team", "single", "--model", "rehearsal/40s"],
+        "prompt": [*rehearsed, "--limit", 1, "--team", "planner", "--model", "rehearsal/2s"],
+        # ARE's mock judge accepts only the reference's own words, and a rehearsal words a question its own way.
+        "asking": ["builtin:ambiguity", "--limit", 1, "--team", "oracle"],
+        "late": [f"builtin:{late_one}", "--team", "single", "--model", "rehearsal/90s"],
         "mixed": [
             *("builtin:time", "builtin:agent2agent", "--limit", 6, "--runs", 3),
             *("--team", "single", "--model", "rehearsal/12s?slip=0.1&sigma=0.8"),
@@ -225,7 +220,8 @@ def compare_exports(are: Are) -> list[str]:
     # Gathered in one folder, because each start of ARE's command takes seconds.
     traces, ours = are.folder / "standard" / "gathered" / "hf", {}
     traces.mkdir(parents=True)
-    for scores in (path for name in ("prompt", "late") for path in are.folder.glob(f"{name}-export/*/*/output.jsonl")):
+    judged_again = [are.folder / f"{name}-export" for name in ("prompt", "asking", "late")]
+    for scores in (path for export in judged_again for path in export.glob("*/*/output.jsonl")):
         for line in _lines(scores):
             ours[line["task_id"]] = line["score"]
             (traces / Path(line["trace_id"]).name).write_bytes(Path(line["trace_id"]).read_bytes())

@@ -133,7 +133,8 @@ def test_a_dry_run_gives_the_count_and_a_cost_and_writes_nothing(write, tmp_path
 def test_a_rehearsal_model_is_never_silently_free_beside_priced_ones(write):
     def dry_run(prices):
         models = f'[models]\ndear = {{ name = "rehearsal/5s", {prices} }}\n'
-        return onbeat("compare", write(HEAD + models + GRID + 'executor_models = "dear"'), "--dry-run")
+        grid = GRID + 'shapes = ["planner"]\nexecutor_models = "dear"'
+        return onbeat("compare", write(HEAD + models + grid), "--dry-run")
 
     half, mixed = dry_run("input_price = 3"), dry_run("input_price = 0.003, output_price = 0.015")
     assert half.status == 2 and "rehearsal/5s has half a price" in half.err

@@ -107,9 +107,9 @@ def test_every_preset_passes_the_gaia2_fixtures(gaia2, team):
     assert [row["verdict"] for row in stored_rows("out")] == ["pass", "pass"]
 
 
-def test_a_slow_single_agent_is_13_seconds_late(gaia2):
+def test_a_slow_single_agent_is_22_seconds_late(gaia2):
     ran = onbeat("run", gaia2 / "scenarios/time_26_6ko4br.json", "--team", "single", "--model", "rehearsal/20s")
-    assert ran.status == 0 and all(words in ran.out for words in ("13 s late", "71 s", "58 s"))
+    assert ran.status == 0 and all(words in ran.out for words in ("22 s late", "80 s", "58 s"))
 
 
 def test_a_seed_gives_the_same_bytes_in_another_process():
