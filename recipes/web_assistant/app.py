@@ -76,7 +76,7 @@ async def serve(options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="a LiteLLM name, such as openai/gpt-5-mini, whose key is in the environment")
+    parser.add_argument("--model", help="a LiteLLM name, such as openai/gpt-5.6-luna, whose key is in the environment")
     parser.add_argument("--users", nargs="+", default=["ada", "bob"], help="who gets a sign-in link (default: ada bob)")
     parser.add_argument("--port", type=int, default=8000, help="on 127.0.0.1; 0 picks a free one (default: 8000)")
     parser.add_argument("--data", type=Path, default="assistant-data", help="a folder (default: assistant-data)")

@@ -166,7 +166,7 @@ def test_a_server_that_cannot_start_says_why(tmp_path, monkeypatch):
         for flags, words in [
             (["--port", first.port], "in use"),
             ([], "conversations.sqlite"),
-            (["--model", "openai/gpt-5-mini"], "OPENAI_API_KEY"),
+            (["--model", "openai/gpt-5.6-luna"], "OPENAI_API_KEY"),
         ]:
             done = subprocess.run(command(*flags), cwd=tmp_path, capture_output=True, text=True, timeout=60)
             assert done.returncode == 1 and words in done.stderr and "Traceback" not in done.stderr
