@@ -76,6 +76,22 @@ def errors(request):
 WAIT = call("wait")
 
 
+class Notebook(dict):
+    """A journal that keeps only what JSON can."""
+
+    def __bool__(self):
+        return True
+
+    def put(self, kind, key, value):
+        self.setdefault(kind, {})[key] = json.dumps(value)
+
+    def delete(self, kind, key):
+        self.get(kind, {}).pop(key, None)
+
+    def load(self, kind):
+        return {key: json.loads(value) for key, value in self.get(kind, {}).items()}
+
+
 class Office(World):
     timezone = UTC
 

@@ -168,7 +168,7 @@ class Calls:
     def _moment(self, moment: Json) -> float:
         if isinstance(moment, str):
             return self._tell_at(moment)
-        if not isinstance(moment, int | float) or moment < 1e8:
+        if not isinstance(moment, int | float) or moment < 1e8 <= self.now:  # a simulation may start at 0
             raise ValueError(f"{moment!r:.40} is no moment. Give unix seconds, such as task_began + 60 or now() + 60.")
         datetime.fromtimestamp(moment, self._context.zone)
         return moment

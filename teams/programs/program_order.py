@@ -167,7 +167,11 @@ class ProgramOrder(StandingOrder[Program]):
     def _next_moment(self) -> float:
         if (anchor := self.state.anchor or 0) > self._context.now():
             return anchor
-        return min(self.next_firing, self._closes, *(self._next_look(number) for number in self._feeds))
+        # A wait on a feed that owes a look ends with that look, however long its own moment is past.
+        behind = {number for number, feed in self._feeds.items() if feed.is_behind}
+        waits = [each for each in self._run.requests.values() if each[0] in _WAITS and each[1]]
+        ends = [each[1] for each in waits if each[0] == "sleep" or each[3] not in behind]
+        return min([self._closes, *ends, *map(self._next_look, self._feeds)])
 
     def _next_look(self, feed: int) -> float:
         waits = [each[1] for each in self._run.requests.values() if each[0] == "next" and each[3] == feed and each[1]]

@@ -242,7 +242,10 @@ class Gate:
             writer.flagged.add(receipt.id)
             detail = f"Held: {made}, with an unknown outcome. Read the app to see if it happened, or tell the user."
             raise self.hold(writer.name, tool, args, "duplicate", detail)
-        is_own = earlier.writer is writer or (order is not None and receipt.order == order)
+        # A program has a writer of its own, but may repeat its owner's writes as any other order may.
+        is_own = earlier.writer is writer or (
+            order is not None and (receipt.order == order or receipt.agent == writer.name)
+        )
         is_this_task = receipt.time >= max(
             context.task_began, min(context.work_began, context.now() - _SAME_WORK_SECONDS)
         )

@@ -10,7 +10,7 @@ from onbeat.evaluation.suite import builtin_scenarios
 from onbeat.models import ScriptedModel
 from onbeat.teams import Planner, Team
 
-LATENCY = 45
+LATENCY, POLL = 45, 10
 FEEDS = {
     "Emails": ["list_emails"],
     "Chats": ["list_recent_conversations, inside='messages'"],
@@ -32,34 +32,46 @@ SEEN_AS = {
     **dict.fromkeys(["delete_apartment", "delete_calendar_event_by_attendee"], "removed"),
     "add_item_to_product": "added",
 }
+WRITE = """
+await sleep_until({1})
+try:
+    await {0.app}.{0.function}(**{0.args!r})
+except RuntimeError:
+    pass
+"""
+REPORT = """
+seen = []
+for app, feed in feeds:
+    for each in await feed.all({0}):
+        if not each["was"] or [name for name in each["was"] if "delay" not in name]:  # a read changes a cab's delay
+            seen.append([app, each["kind"]])
+return seen
+"""
 FAMILIES = {ref.family: ref for name in ("time", "time-hard") for ref in reversed(builtin_scenarios(name))}
 
 
-def follower(trace, apps, ends):
+def follower(trace, apps, start, ends):
     """A program that makes a run's writes at their times, and reports all that its feeds show."""
-    feeds = ", ".join(f"({app!r}, changes({app}.{read}, every=10))" for app in apps for read in FEEDS.get(app, ()))
-    lines = [f"feeds = [{feeds}]"]
-    for action in (each for each in trace.actions if each.source == "agent" and each.writes and each.time < ends):
-        if action.app != "AgentUserInterface":
-            lines += [f"await sleep_until({action.time})", "try:"]
-            lines += [
-                f"    await {action.app}.{action.function}(**{action.args!r})",
-                "except RuntimeError:",
-                "    pass",
-            ]
-    lines += ["seen = []", "for app, feed in feeds:"]
-    lines += [f"    for each in await feed.all({ends}):"]
-    lines += [
-        "        if not each['was'] or set(each['was']) - {'delay', 'delay_history'}:"
-    ]  # a cab's change at each read
-    lines += ["            seen.append([app, each['kind']])", "return seen"]
-    return "\n".join(lines)
+    feeds = ", ".join(f"({app!r}, changes({app}.{read}, every={POLL}))" for app in apps for read in FEEDS.get(app, ()))
+    writes = [each for each in trace.actions if each.source == "agent" and each.writes and each.time < ends - POLL]
+    moves = [
+        # A flat has no date, so one that the team names before the feed has shown it counts as the team's own.
+        WRITE.format(each, max(each.time, start + LATENCY) + POLL if each.app == "RentAFlat" else each.time)
+        for each in writes
+        if each.app != "AgentUserInterface"
+    ]
+    return f"feeds = [{feeds}]{''.join(moves)}{REPORT.format(ends)}"
 
 
 def seen_and_happened(scenario):
     oracles = play(scenario, "oracle")
     ends = scenario.start_time + 250.25
-    replies = [[call("run_program", code=follower(oracles, {app.name for app in scenario.apps}, ends)), WAIT]]
+    replies = [
+        [
+            call("run_program", code=follower(oracles, {app.name for app in scenario.apps}, scenario.start_time, ends)),
+            WAIT,
+        ]
+    ]
     model = ScriptedModel(lambda request: replies.pop() if replies else WAIT, latency=LATENCY)
     trace = play(scenario, Team(Planner(model, apps="*"), enabled=["programs"]))
     items = [item.message for request in model.requests for item in request.messages[-1].items]

@@ -1,10 +1,8 @@
 """Programs, as scripted models and hosts set them, in the real sandbox."""
 
-import json
-
 import anyio
 import pytest
-from office import START, WAIT, Office, call, delegate, errors, lines, task
+from office import START, WAIT, Notebook, Office, call, delegate, errors, lines, task
 
 from onbeat.models import ScriptedModel
 from onbeat.protocols import ToolError
@@ -12,22 +10,6 @@ from onbeat.protocols.world import SEND_TO_USER
 from onbeat.teams import CodePlanner, Executor, FastDeep, Planner, Program, Team
 
 ON = {"enabled": ["programs"]}
-
-
-class Notebook(dict):
-    """A journal that keeps only what JSON can."""
-
-    def __bool__(self):
-        return True
-
-    def put(self, kind, key, value):
-        self.setdefault(kind, {})[key] = json.dumps(value)
-
-    def delete(self, kind, key):
-        self.get(kind, {}).pop(key, None)
-
-    def load(self, kind):
-        return {key: json.loads(value) for key, value in self.get(kind, {}).items()}
 
 
 def run(code, id="p"):
@@ -281,6 +263,21 @@ def test_a_write_that_had_no_effect_is_retried_and_an_unknown_one_is_not():
     _, requests = alone(run(code), run(code), office=office)
     assert office.sent == [(7, "a")]
     assert "unknown" in errors(requests[1])[0] and "not repeated" in errors(requests[2])[0]
+
+
+@pytest.mark.parametrize(("seconds", "faults", "ends"), [(3, 0, 63), (0, 4, 61)])
+def test_a_wait_on_a_feed_ends_after_its_last_look_even_if_that_is_slow_or_fails(seconds, faults, ends):
+    office, left = Office(), [ToolError("Busy.")] * faults
+
+    async def slow(tool, args):
+        if tool == "Mail__list" and office.now >= 60:
+            await anyio.sleep(seconds)
+            if left:
+                raise left.pop()
+
+    office.before_call = slow
+    alone(run("await changes(Mail.list).all(task_began + 60)\nawait Mail.send(text='over')"), office=office)
+    assert office.sent == [(ends, "over")]
 
 
 def test_a_host_and_a_code_planner_set_programs():

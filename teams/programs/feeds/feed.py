@@ -63,6 +63,11 @@ class Feed:
     def _is_paused(self) -> bool:
         return bool(self.state.error) or len(self.state.items) >= limits.FEED_BACKLOG
 
+    @property
+    def is_behind(self) -> bool:
+        """A look is under way, or has failed and will be tried again."""
+        return self.is_looking or (bool(self._failures) and not self._is_paused)
+
     def next_look(self, until: float) -> float:
         """`until` is the earliest end of a wait on it, which needs one last look."""
         state = self.state
