@@ -2,24 +2,50 @@
 
 import random
 from collections import Counter
+from copy import deepcopy
 
 import anyio
 import pytest
-from office import WAIT, Office, call, delegate, lines, prepared, send, task
+from office import WAIT, Notebook, Office, call, delegate, lines, prepared, send, task
 
 from onbeat.models import ScriptedModel
 from onbeat.protocols import ModelError, ToolCall, ToolError
 from onbeat.teams import MECHANISMS, Executor, FastDeep, Limits, Planner, Team
+from onbeat.teams.programs import limits as program_limits
 
 END = 300
 JUNK = [None, -1, 0, 1e308, "", "x" * 300, "\ud800", "1h", [], [[]], {}, {"a": {}}, True, "9999-99-99", float("nan")]
+
+# `put(word)` makes a write that must happen at most once, and `n` is some seconds.
+PROGRAMS = {
+    "waits": "await put('a')\nawait asyncio.sleep(n)\nawait put('b')\nawait sleep_until(now() + n)\nawait put('c')",
+    "forks": "async def later(k):\n    await asyncio.sleep(k * n)\n    await put(k)\n"
+    "asyncio.create_task(later(3))\nawait asyncio.gather(later(1), later(2))",
+    "follows": "feed = changes(APP.list)\nwhile change := await feed.next(task_began + 9 * n):\n"
+    "    await put(change['record'])",
+    "hears": "feed, k = notifications('APP'), 0\nwhile await feed.next():\n"
+    "    k += 1\n    await wake(k)\n    await put(k)",
+    "asks": "await asyncio.sleep(n)\nif await judge('So?', n):\n    await put('yes')\nreturn n",
+    "delegates": "await asyncio.sleep(n)\nawait delegate('Shop', 'Do it.')\nawait put('after')",
+    "crashes": "await put('a')\nawait asyncio.sleep(n % 3 * n)\n{}['key']",
+    "spins": "await put('a')\nawait asyncio.sleep(n)\nwhile True:\n    now()",
+    "polls without a pause": "while True:\n    await APP.list()",
+    "floods an app": "for k in range(10**6):\n    try:\n        await put(k)\n    except Exception:\n        now()",
+    "floods its owner": "while True:\n    await wake(n)\n    await asyncio.sleep(n % 2)",
+    "floods at once": "await asyncio.gather(*[put(k) for k in range(500)])",
+}
+MENDED = "await put('a')\nawait asyncio.sleep(n)\nawait put('mended')"
+PUT = {"Mail": "Mail.send(text=", "Shop": "Shop.buy(item_id="}
+LOW_RATES = {"calls": (40, "minute"), "writes": (12, "hour"), "messages and wakes": (6, "hour")}
 
 
 class Monkey:
     """A model that calls whatever it is offered. Every write that it thinks of has a text of its own."""
 
-    def __init__(self, dice):
-        self.dice, self.serial = dice, 0
+    def __init__(self, dice, office):
+        self.dice, self.office, self.serial = dice, office, 0
+        self.broken = {}
+        """The app of each program that is bound to crash, by its id."""
         self.most = {}
         """How often each text may be written."""
 
@@ -27,6 +53,18 @@ class Monkey:
         self.serial += 1
         self.most[f"text {self.serial}"] = most
         return f"text {self.serial}"
+
+    def program(self, request, id):
+        dice, prompt = self.dice, request.messages[0].content
+        app = dice.choice([app for app in PUT if PUT[app].replace("=", ":") in prompt] or ["Mail"])
+        if mendable := [event.id for event in self.office.of("order") if event.id in self.broken]:
+            id, body = dice.choice(mendable), MENDED
+            app = self.broken.pop(id)
+        else:
+            body = PROGRAMS[kind := dice.choice([*PROGRAMS, "waits", "follows", "crashes"])]
+            self.broken |= {id: app} if kind in ("crashes", "spins") else {}
+        head = f"n = {dice.choice([2, 15, 40])}\nasync def put(word):\n    await {PUT[app]}'once {id} ' + str(word))\n"
+        return call("run_program", id=id, code=head + body.replace("APP", app))
 
     async def __call__(self, request):
         dice, asked = self.dice, []
@@ -38,6 +76,8 @@ class Monkey:
         await anyio.sleep(round(dice.lognormvariate(1.5, 1), dice.choice([0, 2])) + 0.5)
         if dice.random() < 0.06:
             return ModelError("fault", dice.choice(["server", "timeout", "overflow"]))
+        if not request.tools:  # a program's question
+            return dice.choice(["true", "true", "false", "maybe"])
         if dice.random() < 0.08:
             return dice.choice([self.text(), ""])
         return [self.spoil(self.pick(request)) for _ in range(dice.choice([1, 1, 2, 3]))]
@@ -55,6 +95,8 @@ class Monkey:
         executor, fresh = dice.choice(["Mail", "Shop", "Desk"]), f"i{self.serial}-{dice.randrange(10**6)}"
         start = dice.choice(["now", "now", "task", "last_write", "notice#1", "Mail__send", id])
         many = dice.choice([1, 3])
+        if any(tool.name == "run_program" for tool in request.tools) and (name == "run_program" or dice.random() < 0.2):
+            return self.program(request, fresh)
         return {
             "delegate": lambda: delegate(
                 task(executor, fresh, due_in=dice.choice([None, 5, 60]), after=dice.choice([[], [], [id]]))
@@ -86,15 +128,18 @@ class Monkey:
         }.get(name, lambda: call(name))()  # fmt: skip
 
 
-def episode(seed):
+def episode(seed, programs=False):
+    """With programs, the process also dies once, and `office.heir` goes on from the journal as it then was."""
     dice, office = random.Random(seed), Office()
-    monkey = Monkey(dice)
+    monkey = Monkey(dice, office)
     model = FastDeep(ScriptedModel(monkey), ScriptedModel(monkey), deep_seconds=dice.choice([5, 30]))
-    desk = Team(Planner(model), [Executor("Mail", model)], name="Desk")
+    enabled = ["programs"] * programs
+    desk = Team(Planner(model), [Executor("Mail", model)], name="Desk", enabled=enabled)
     members = [desk, Executor("Mail", model, limits=Limits(steps=8), keep_context=True), Executor("Shop", model)]
     planner = Planner(model, apps=dice.choice([(), "Mail"]), fallback=dice.choice([None, ScriptedModel(monkey)]))
     limits = dice.choice([Limits(steps=60), Limits(steps=60, seconds=100)])
-    team = Team(planner, members, monitor=dice.choice([None, ScriptedModel(monkey)]), limits=limits)
+    monitor = dice.choice([None, ScriptedModel(monkey)])
+    team = Team(planner, members, monitor=monitor, limits=limits, enabled=enabled)
 
     async def unreliable(tool, args):
         await anyio.sleep(dice.choice([0, 0, 0, 2]))
@@ -124,14 +169,33 @@ def episode(seed):
     if dice.random() < 0.4:
         office.at(dice.randrange(END), cancel)
     off = dice.sample(MECHANISMS, dice.choice([0, 0, 2]))
-    return office.play(team.without(*off), until=END, seed=seed, approve=dice.choice([None, approve])), monkey
+    team, host = team.without(*off), {"seed": seed, "approve": dice.choice([None, approve])}
+    if not programs:
+        return office.play(team, until=END, **host), monkey
+    journal, heir, dies = Notebook(), Office(), dice.randrange(20, END) + dice.choice([0, 0.25])
+
+    def die():
+        heir.journal, heir.mail, heir.earlier_writes = deepcopy(journal), list(office.mail), list(office.writes)
+        heir.programs = [id for id, order in journal.load("order").items() if order["kind"] == "Program"]
+        heir.broken = dict(monkey.broken)
+
+    office.at(dies, die).play(team, until=END, journal=journal, **host)
+    office.heir, office.journal, heir.before_call = heir, journal, unreliable
+    monkey.office, monkey.broken, back = heir, heir.broken, dies + dice.choice([0, 10, 200])
+    heir.at(back + dice.randrange(60), heir.mail_arrives, "news")
+    missed = dice.choice(["fire", "ask", "skip"])
+    heir.play(team, begin=back, until=back + 100, request="", journal=heir.journal, missed=missed, **host)
+    return office, monkey
+
+
+def check_once(writes, monkey):
+    texts = Counter(write.get("text") or write.get("item_id") or write.get("content") for write in writes)
+    most = monkey.most | {text: 1 for text in texts if text.startswith("once ")}
+    assert not {text: count for text, count in texts.items() if count > most.get(text, count)}, "a write was duplicated"
 
 
 def check_writes(office, monkey):
-    texts = Counter(write.get("text") or write.get("item_id") or write.get("content") for write in office.writes)
-    assert not {text: count for text, count in texts.items() if count > monkey.most.get(text, count)}, (
-        "a write was duplicated"
-    )
+    check_once(office.writes, monkey)
     assert len(office.of("wrote")) == len(office.writes), "a write has no receipt"
     outcomes = {event.id: event.outcome for event in office.of("call_ended")}
     assert Counter(event.id for event in office.of("call_ended")) == Counter(
@@ -188,15 +252,16 @@ def lives_of_orders(office):
     return lives
 
 
-def check_orders(office):
-    writes = {write.get("text"): write for write in office.writes}
+def check_orders(office, kept=()):
+    writes = {write.get("text") or write.get("item_id"): write for write in office.writes}
     for id, history, receipts in lives_of_orders(office):
         changes = [event.change for _, event in history]
+        if id in kept and changes[-1] not in ("ended", "cancelled"):
+            continue
         assert changes[0] == "set" and changes[-1] in ("ended", "cancelled"), f"order {id} was lost: {changes}"
         assert changes.count("ended") + changes.count("cancelled") == 1
-        assert all(writes[receipt.args["text"]]["position"] <= history[-1][0] for receipt in receipts), (
-            "a write after its cancel"
-        )
+        made = [writes[receipt.args.get("text") or receipt.args["item_id"]] for receipt in receipts]
+        assert all(write["position"] <= history[-1][0] for write in made), "a write after its cancel"
         if changes[-1] == "ended" and "failed" not in changes and ": Mail__send" in history[0][1].detail:
             assert len(receipts) == changes.count("fired"), "a firing made no write"
         # A plain timer that nobody touched must have fired by the end, if it was due well before then.
@@ -205,23 +270,48 @@ def check_orders(office):
             assert last.time <= first.time + float(first.detail.split()[0]) + 10, f"order {id} never fired"
 
 
-def check(seed):
-    office, monkey = episode(seed)
+def check_programs(office, monkey):
+    heir = office.heir
+    check_once(heir.earlier_writes + heir.writes, monkey)
+    closed = {event.id for event in heir.of("order") if event.change in ("ended", "cancelled")}
+    assert not {*heir.programs} - closed - {*heir.journal.load("order")}, "a restart lost a program"
+    for each in (office, heir):
+        kept = [kind.partition("/")[2] for kind, rows in each.journal.items() if kind.startswith("feed/") and rows]
+        assert {*kept, *each.journal.load("program")} <= {*each.journal.load("order")}, "a program left state behind"
+        for id, history, receipts in lives_of_orders(office):
+            runs = sum(event.source is not None for _, event in history)
+            assert len(receipts) <= runs * LOW_RATES["writes"][0] or not runs, f"program {id} passed its limit"
+    ends = [event.detail for each in (office, heir) for event in each.of("order") if event.change == "failed"]
+    assert not [detail for detail in ends if "resumed" in detail or "sandbox stopped" in detail]
+    words = {"crashed": "KeyError", "looped": "suspension", "flooded": "is limited to"}
+    return Counter(
+        {name: sum(word in detail for detail in ends) for name, word in words.items()},
+        programs=sum(event.source is not None for each in (office, heir) for event in each.of("order")),
+        restarted=len(heir.programs),
+        went_on=sum(event.receipt.order in heir.programs for event in heir.of("wrote")),
+        mended=sum("earlier program" in event.detail for each in (office, heir) for event in each.of("held")),
+    )
+
+
+def check(seed, programs):
+    office, monkey = episode(seed, programs)
     check_writes(office, monkey)
     check_delegations(office)
-    check_orders(office)
-    return Counter(event.type for event in office.events) + Counter(event.reason for event in office.of("held"))
+    check_orders(office, office.journal.load("order") if programs else ())
+    seen = Counter(event.type for event in office.events) + Counter(event.reason for event in office.of("held"))
+    return seen + check_programs(office, monkey) if programs else seen
 
 
-def check_all(seeds):
+def check_all(seeds, programs=False):
     seen = Counter()
     for seed in seeds:
         try:
-            seen += check(seed)
+            seen += check(seed, programs)
         except BaseException as error:
             error.add_note(f"seed {seed}")
             raise
-    assert all(seen[kind] for kind in ("wrote", "order", "fault", "overtaken", "denied", "sent")), seen
+    kinds = ("crashed", "looped", "flooded", "went_on", "mended") if programs else ("fault", "overtaken", "denied")
+    assert all(seen[kind] for kind in ("wrote", "order", "sent", *kinds)), seen
 
 
 @pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(100, 1000, 100))])
@@ -233,3 +323,18 @@ def test_invariants(first):
 @pytest.mark.parametrize("first", range(1000, 11_000, 500))
 def test_invariants_at_length(first):
     check_all(range(first, first + 500))
+
+
+@pytest.fixture
+def low_limits(monkeypatch):
+    """A loop or a flood then meets its limit in milliseconds."""
+    monkeypatch.setattr(program_limits, "RATES", program_limits.RATES | LOW_RATES)
+    monkeypatch.setattr(program_limits, "CALLS_A_STEP", 100)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [pytest.param(n, marks=pytest.mark.exhaustive if n else pytest.mark.slow) for n in range(0, 1000, 50)],
+)
+def test_invariants_with_programs_that_crash_loop_flood_and_are_restarted(first, low_limits):
+    check_all(range(first, first + 50), programs=True)
