@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import anyio
+import pydantic_monty
 import pytest
 from live_support import Mail, prompt_text
 from run_support import onbeat, stored_rows
@@ -138,3 +139,39 @@ def test_a_journal_brings_back_the_history_the_order_and_the_approval():
     simulate(go_on, start=CHAT_START + 50)
     assert mail.sent == [("lee", "Third."), ("kim", "Second.")]
     assert "I am Ada." in prompt_text(model.requests[0])
+
+
+def test_a_team_file_keeps_its_programs():
+    path = SAMPLES.parent / "v2/programs/team.toml"
+    team = load_team(str(path))
+    assert team.uses("programs") and lost(tomllib.loads(path.read_text()), tomllib.loads(team.to_toml())) == []
+
+
+def test_a_trace_with_a_program_loads_whole_and_is_shown():
+    path = SAMPLES.parent / "v2/programs/chat.jsonl"
+    (trace := Trace.load(path)).save("again.jsonl")
+    assert lost(lines(path), lines("again.jsonl")) == []
+    assert any("changes(Mail.list_inbox)" in (getattr(event, "source", "") or "") for event in trace.events)
+    assert "program count" in onbeat("show", path).out
+
+
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_a_journals_waiting_program_goes_on_or_wakes_its_owner(is_upgraded, monkeypatch):
+    """It was paused in Monty 1.7.0, after one write and one mail."""
+    if is_upgraded:
+        monkeypatch.setattr("pydantic_monty.__version__", "99.0")
+    shutil.copy(SAMPLES.parent / "v2/programs/chat.sqlite", "chat.sqlite")
+    mail, model = Mail(["one", "two"]), ScriptedModel(lambda request: ToolCall(name="wait"), latency=1)
+    team = Team(Planner(model, apps="*"), enabled=["programs"])
+
+    async def go_on():
+        async with Conversation(team, [mail], journal="chat.sqlite", policy=Policy(allow="*"), timezone="UTC"):
+            await anyio.sleep(900)
+
+    simulate(go_on, start=CHAT_START + 100)
+    if pydantic_monty.__version__ == "1.7.0":
+        assert mail.sent == [("kim", "2 came after mail-1.")]
+    else:
+        [news] = [item.message for item in model.requests[0].messages[-1].items if item.message.type == "order"]
+        assert "changes(Mail.list_inbox)" in news.source and "can't be resumed" in news.error
+        assert [receipt.args["text"] for receipt in news.receipts] == ["Counting."] and not mail.sent

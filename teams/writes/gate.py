@@ -242,10 +242,9 @@ class Gate:
             writer.flagged.add(receipt.id)
             detail = f"Held: {made}, with an unknown outcome. Read the app to see if it happened, or tell the user."
             raise self.hold(writer.name, tool, args, "duplicate", detail)
-        # A program has a writer of its own, but may repeat its owner's writes as any other order may.
-        is_own = earlier.writer is writer or (
-            order is not None and (receipt.order == order or receipt.agent == writer.name)
-        )
+        # A program has a writer of its own, under its owner's name. It may repeat its owner's writes, as any order may.
+        is_owners = earlier.writer is writer.parent and receipt.agent == writer.name
+        is_own = earlier.writer is writer or (order is not None and (receipt.order == order or is_owners))
         is_this_task = receipt.time >= max(
             context.task_began, min(context.work_began, context.now() - _SAME_WORK_SECONDS)
         )

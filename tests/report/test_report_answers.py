@@ -1,16 +1,21 @@
 """The report's address, its explanations, live conversations, and the sections for blame, a search and a diff."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import anyio
 import pytest
+from live_support import Mail
 from made_up import START, action, call, expected, late_reply, rows_of, save_run, sent, trace_of
 from run_support import errands, onbeat
 
+from onbeat.environment import simulate
 from onbeat.evaluation import Results, compare, evaluate, search
-from onbeat.models import ModelSpec
-from onbeat.protocols import Fault, Notice, OrderChanged, Receipt, Wrote
-from onbeat.teams import preset
+from onbeat.models import ModelSpec, ScriptedModel
+from onbeat.protocols import Fault, Notice, OrderChanged, Receipt, ToolCall, Trace, Wrote
+from onbeat.serving import Conversation, Policy
+from onbeat.teams import Planner, Team, preset
 
 pytestmark = pytest.mark.browser
 
@@ -206,6 +211,28 @@ def test_a_critic_and_a_program_get_lanes_and_the_programs_source_is_shown(visit
     assert page.locator("dialog .ytick").all_text_contents() == ["critic", "program 1"]
     page.click(".log button:has-text('program 1')")
     assert "while True:\n    await tick()" in page.inner_text(".detail")
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_played_program_has_a_lane_and_its_source_stays_text(visit, tmp_path, width):
+    markup = '</script></pre><b>bold</b><img src=x onerror="document.title=1">' + "long" * 40
+    code = f"await asyncio.sleep(30)\nawait Mail.send(to='kim', text={markup!r})\nawait asyncio.sleep(30)\n{{}}['key']"
+    steps = [[ToolCall(name="run_program", args={"code": code, "brief": markup}), ToolCall(name="wait")], "It broke."]
+    team = Team(Planner(ScriptedModel(steps, latency=10), apps="*"), enabled=["programs"])
+
+    async def talk():
+        async with Conversation(team, [Mail()], policy=Policy(allow="*"), trace=tmp_path / "chat.jsonl") as chat:
+            await chat.ask("Write to Kim in half a minute.")
+            await anyio.sleep(90)
+
+    with ThreadPoolExecutor() as pool:  # Playwright runs a loop in this thread
+        pool.submit(simulate, talk, start=START).result()
+    page = timeline(visit, tmp_path, Trace.load(tmp_path / "chat.jsonl"), width=width)
+    assert page.locator("dialog .ytick").all_text_contents() == ["User", "planner", "program 1"]
+    page.click(".log button:has-text('program 1')")
+    assert page.locator(".detail details:has(summary:text-is('Source')) pre").text_content() == code
+    assert not page.locator("dialog b:text('bold'), dialog img").count()
+    assert page.evaluate("document.querySelector('dialog').scrollWidth") <= width
 
 
 def test_a_report_of_private_traces_is_private_in_an_open_folder_and_still_opens(visit, tmp_path):

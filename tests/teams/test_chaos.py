@@ -84,7 +84,8 @@ class Monkey:
 
     def spoil(self, made):
         if made.args and self.dice.random() < 0.1:
-            key = self.dice.choice([key for key in made.args if key not in ("times", "every")] or ["junk"])
+            kept = ("id",) if made.name == "run_program" else ("times", "every")  # they say how often it may write
+            key = self.dice.choice([key for key in made.args if key not in kept] or ["junk"])
             return ToolCall(name=made.name, args={**made.args, key: self.dice.choice(JUNK)})
         return made
 

@@ -214,6 +214,16 @@ def test_a_crash_wakes_the_owner_and_a_mended_program_repeats_nothing():
     assert office.sent == [(7, "first"), (67, "pen"), (100, "first")]
 
 
+def test_a_program_that_is_mended_under_another_id_is_warned_of_its_repeat():
+    office, requests = alone(run(BROKEN % "b"), run(BROKEN % "a", "other"))
+    assert office.sent == [(7, "first")] and "Held" in errors(requests[2])[0]
+
+
+def test_a_crash_hands_back_the_events_that_it_had_taken():
+    _, requests = alone(run("await notifications('Mail').next()\n{}['key']"), office=mails(50))
+    assert "new mail from ann" in str(failure(requests)["matches"])
+
+
 def test_a_program_that_ran_its_course_leaves_nothing_to_skip():
     office, _ = alone(*[run("await Mail.send(text='again')")] * 2)
     assert office.sent == [(7, "again"), (14, "again")]
