@@ -11,7 +11,7 @@ export DO_NOT_TRACK = 1
 # Container images often set this, and then each process that a test starts compiles every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo web-assistant test lint test-slow test-browser test-ray test-postgres test-oldest test-newest test-install conformance \
+.PHONY: demo web-assistant test lint test-slow test-months test-browser test-ray test-postgres test-oldest test-newest test-install conformance \
 	bench bench-teams bench-search bench-host timing small-model constraints
 
 demo: .envs/demo/ready
@@ -34,6 +34,10 @@ test-slow: .envs/dev/ready
 # Too long for CI.
 test-exhaustive: .envs/dev/ready
 	$(PYTEST) -n auto -m exhaustive
+
+# 1,000 hosted conversations of 90 days each. Too long for CI.
+test-months: .envs/dev/ready
+	cd tests && ../$(DEV)/python -m months
 
 # Needs `chromium` on PATH.
 test-browser: .envs/dev/ready

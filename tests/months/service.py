@@ -19,7 +19,7 @@ USERS, DAYS = 4, 90
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # no time goes on waiting for a disk
 
 
-def play(seed, tell=None):
+def play(seed, tell=None, *, count=USERS):
     """Gives the problems that were found, and a count of what happened. It prints the story of the user `tell`."""
     dice, tally, problems = random.Random(seed), Counter(), []
 
@@ -34,7 +34,7 @@ def play(seed, tell=None):
         serial, end = itertools.count(1), now() + DAYS * DAY
         users = {
             id: User(id, random.Random(f"{seed} {id}"), machine, serial, tally)
-            for id in map("user{}".format, range(USERS))
+            for id in map("user{}".format, range(count))
         }
         if tell:
             users[tell].is_told, machine.tell = True, users[tell].tell
