@@ -3,6 +3,7 @@
 from pydantic import BaseModel, Field
 
 from ...protocols.base import Json
+from ..context.calendar_time import DAY
 from ..writes.gate import LEDGER_SIZE, Gate
 
 RECENT_SECONDS = 3600.0
@@ -26,6 +27,10 @@ class Lineage(BaseModel, defer_build=True):
     delegated: list[Done] = Field(default_factory=list[Done])
     ended: float = 0.0
     has_failed: bool = False
+
+    def goes_on_at(self, now: float) -> bool:
+        """A failed program has no such end, since an outage can put its mending off for any length of time."""
+        return self.has_failed or now < self.ended + DAY
 
     def write_key(self, call: int, signature: str) -> str:
         return f"{self.key}.{self.runs}.{call}.{signature}"

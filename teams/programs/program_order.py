@@ -17,7 +17,6 @@ from ...protocols.errors import ToolError
 from ...protocols.events import OrderChange, OrderChanged
 from ...protocols.items import Match, OrderNews
 from ...protocols.messages import Notice, Receipt
-from ..context.calendar_time import DAY
 from ..context.rendering import present, shorten
 from ..delegation.tasks import Tasks
 from ..orders.checks import OrderChecks
@@ -44,7 +43,7 @@ _RECEIPTS_SHOWN = 50
 _UNFINISHED_KEPT = 50
 _MEND = (
     "To go on, run mended code under the same id. It starts from the top, and skips each of these writes when it comes "
-    "to it with the same arguments."
+    "to it with the same arguments. So give any other task another id."
 )
 
 
@@ -81,7 +80,7 @@ class ProgramOrder(StandingOrder[Program]):
     def _new_run(self, lineage: Lineage | None) -> Run:
         if lineage is None:
             earlier = Lineage.model_validate(saved) if (saved := self._unfinished.get(self.id)) else None
-            lineage = earlier if earlier and earlier.ended > self._context.now() - DAY else Lineage(key=self.state.key)
+            lineage = earlier if earlier and earlier.goes_on_at(self._context.now()) else Lineage(key=self.state.key)
         return Run(
             code=signature(self.spec.code),
             lineage=lineage.model_copy(update={"runs": lineage.runs + 1, "delegated": list(lineage.delegated)}),

@@ -11,7 +11,6 @@ from ...protocols.errors import ToolError
 from ...protocols.items import ApprovalOutcome, Restart
 from ...protocols.messages import Receipt
 from ...protocols.world import WriteRequest
-from ..context.calendar_time import DAY
 from ..context.mailbox import BUSY, MAIL
 from ..delegation.tasks import OPEN_TASKS, Tasks
 from ..orders.party import Briefing
@@ -37,8 +36,6 @@ class Recovery:
         busy, open_tasks, mail = self._take(BUSY), self._take(OPEN_TASKS), context.load(MAIL)
         services.orders.restore()
         self._gate.publish_interrupted()
-        if busy or any(saved["kind"] for saved in mail.values()):
-            self._allow_time_to_mend()
         asked = self._ask_for_approvals(group)
         waiting_roles = {request.agent.partition("#")[0] for request in asked}
         resumed = {saved["briefing"]["id"] for saved in mail.values() if saved.get("briefing")}
@@ -64,15 +61,6 @@ class Recovery:
         for key in saved:
             self._context.forget(kind, key)
         return saved
-
-    def _allow_time_to_mend(self) -> None:
-        """A mended program skips its predecessor's writes for a day, which an outage must not use up."""
-        context = self._context
-        last_request = context.load("state").get("task_began", 0.0)
-        for id, lineage in self._tasks.services.orders.unfinished.items():
-            if lineage.get("has_failed") and lineage["ended"] > last_request - DAY:
-                lineage["ended"] = context.now()
-                context.save("unfinished", id, lineage)
 
     def _unknown(self) -> tuple[Receipt, ...]:
         began = self._context.task_began

@@ -131,7 +131,8 @@ def _check_program(user, plan):
         yield f"forbidden: {plan.id} made {flood} writes in a loop"
     failed, again = [each.time for each in _changes(user, plan, "failed")], _changes(user, plan, "set")
     user.tally["programs mended"] += bool(failed and again[-1].time > failed[0])
-    is_abandoned = bool(failed) and again[-1].time <= failed[-1] and _failure_was_reported(user, failed[-1])
+    gaps = [(time, min((each.time for each in again if each.time > time), default=math.inf)) for time in failed]
+    is_abandoned = any(until == math.inf and _failure_was_reported(user, since) for since, until in gaps)
     if plan.confirmed == math.inf:
         return
     due = {alert: sent for alert, (sent, is_accepted) in plan.alerts.items() if is_accepted}
@@ -142,10 +143,14 @@ def _check_program(user, plan):
         was_down = user.machine.was_down(moment - _AFTERMATH, moment + ON_TIME)
         if made := user.effects.get(token):
             is_late = plan.ticks and made[0][0] > moment + ON_TIME and not was_down
-            if made[0][0] < moment or (is_late and not _near(failed, moment - DAY, made[0][0])):
+            if made[0][0] < moment or (
+                is_late and not any(since <= made[0][0] <= until + ON_TIME for since, until in gaps)
+            ):
                 yield f"mistimed: {token} was made at {wall(made[0][0], user.zone)}"
             continue
         user.tally["firings reported"] += 1
+        if token in user.told_of and any(since <= moment <= until for since, until in gaps):
+            continue  # no program stood, so it was the planner's
         if not (is_abandoned or _was_hindered(user, token) or (was_down and str(wall(moment, user.zone)) in missed)):
             yield f"lost: {token} of {wall(moment, user.zone)} was neither dealt with by {plan.id} nor reported"
 
@@ -211,6 +216,10 @@ def _check_schedule(user, plan):
         user.tally["firings reported"] += 1
         runs = [(run, event) for run, event in fired if index in run]
         was_merged = any(len(run) > 1 and any(made[other] for other in run) for run, _ in runs)
+        was_merged |= any(
+            made[later] and later - user.merged.get((plan.id, stamp), 0) < index < later
+            for stamp, later in stamps.items()
+        )
         has_failed = any(_near(failed, each.time, machine.up_again(each.time + 10) + 10) for _, each in runs)
         tokens = [f"{plan.id}@{wall(ticks[other], user.zone).isoformat()}" for run, _ in runs for other in run]
         if (

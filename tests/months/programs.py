@@ -9,7 +9,7 @@ BUGS = {
     "spin": "while True: pass",
     "flood": "while True: await Desk.file(items=[ID])",
 }
-_WEIGHTS = (20, 40, 4, 1, 8)  # loops cost real seconds
+_WEIGHTS = (30, 60, 2, 1, 7)  # loops cost real seconds
 
 _COMMON = """\
 ID = {id!r}
@@ -35,6 +35,7 @@ for tick in {ticks}:
 _FOLLOWING = """\
 left = []
 feed = notifications("Siren", since={since})
+left = sorted(left + [each["text"] for each in await feed.all(until=now())], key=lambda token: int(token[5:]))
 while True:
     token = left.pop(0) if left else (await feed.next())["text"]
     if token not in done:

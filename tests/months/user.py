@@ -65,8 +65,12 @@ class Model:
             for line in (line for message in new for line in message.content.splitlines()):
                 user.told_unknown.update(TOKEN.findall(line) if '"unknown' in line else ())
                 user.recalled.update(Reading(request).recalled if "still waits" in line else ())
+                user.told_of.update(TOKEN.findall(line) if line.startswith('{"type":"notification"') else ())
                 if line.startswith('{"type":"report"') and (report := json.loads(line))["status"] == "failed":
                     user.told_failed[report["task"]].append(now())
+        for line in (line for message in new for line in message.content.splitlines()):
+            if line.startswith('{"type":"trigger"') and (trigger := json.loads(line)).get("count"):
+                user.merged[trigger["order"], trigger["due"]] = trigger["count"]
         await anyio.sleep(user.dice.choice(self.seconds))
         user.tally["model calls"] += 1
         if not life.is_over and (user.dice.random() < 0.03 or now() < user.provider_is_back):
@@ -95,6 +99,10 @@ class User:
         self.tool_faults, self.provider_faults, self.provider_is_back = defaultdict(list), [], 0
         self.told_unknown = set()
         """The tokens of the writes of which the planner was told that their outcome is unknown."""
+        self.told_of = set()
+        """The notifications that the planner was shown."""
+        self.merged = {}
+        """By an order and a moment: how many firings its trigger said that it stood for."""
         self.recalled = set()
         """The tokens of the messages of which the planner was told that they still lack an answer."""
         self.told_failed = defaultdict(list)
@@ -244,7 +252,7 @@ class User:
             await chat.notify(app, alert)
             self.machine.passes("accepted", life)
 
-        count = self.dice.choices([1, 3, 230, 1100], [600, 300, 12, app != "Siren"])[0]
+        count = self.dice.choices([1, 3, 230, 1100], [1200, 600, 12, app != "Siren"])[0]
         gap = self.dice.choice([0, 0.05, 3]) if count < 1000 else 0
         self.tally["floods"] += count > 100
         for _ in range(count):

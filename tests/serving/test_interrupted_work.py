@@ -48,21 +48,23 @@ def with_programs(script):
 SEND = f"await sleep_until({START + 5})\nawait Mail.send(to='kim')\n"
 
 
-def test_a_program_that_is_mended_after_a_long_outage_repeats_no_write(lives):
+@pytest.mark.parametrize("left_after", [5.5, 60], ids=["news unread", "news read"])
+def test_a_program_that_is_mended_days_later_repeats_no_write(lives, left_after):
     async def first(chat):
         await chat.orders.add(Program(id="greet", code=SEND + "raise ValueError"))
-        await anyio.sleep(5.5)
+        await anyio.sleep(left_after)
 
     lives.run(0, first, team=with_programs([wait]))
     mend = call("run_program", id="greet", code=SEND + "await Mail.send(to='lee')")
-    lives.run(3 * DAY, sleep, team=with_programs([mend, wait, wait]))
+    lives.run(9 * DAY, lambda chat: chat.ask("Go on."), team=with_programs([mend, "Done.", "Done."]))
     assert lives.mail.sent == [("kim", ""), ("lee", "")]
 
 
-def test_a_failed_programs_id_is_free_for_a_new_task_after_a_day(lives):
+def test_a_cancelled_programs_id_is_free_for_a_new_task_after_a_day(lives):
     async def add(chat):
-        await chat.orders.add(Program(id="greet", code=SEND + "raise ValueError"))
+        await chat.orders.add(Program(id="greet", code=SEND + "await asyncio.sleep(600)"))
         await anyio.sleep(60)
+        chat.orders.cancel("greet")
 
     for day in (0, 3):
         lives.run(day * DAY, add, team=with_programs(lambda request: wait))
