@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 
 from .assistant import TOKEN
-from .calendars import DAY, wall
+from .calendars import wall
 
 ON_TIME = 120
 """Seconds after its moment within which a firing's write is made, if nothing is down."""

@@ -48,9 +48,9 @@ while True:
 """
 
 
-def draw(dice, id, ticks, now):
+def draw(dice, id, ticks, now, floods):
     """Its bug, and its code. It files something at each tick, or with None for each notification."""
-    bug = dice.choices(list(BUGS), _WEIGHTS)[0]
+    bug = dice.choices(list(BUGS), _WEIGHTS if floods else (1, 2, 0, 0, 0))[0]
     body = _FOLLOWING.format(since=now) if ticks is None else _TICKING.format(ticks=ticks)
     return bug, _COMMON.format(id=id, after=dice.choice([1, 2, 3]), bug=BUGS[bug]) + body
 

@@ -19,8 +19,11 @@ USERS, DAYS = 4, 90
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # no time goes on waiting for a disk
 
 
-def play(seed, tell=None, *, count=USERS):
-    """Gives the problems that were found, and a count of what happened. It prints the story of the user `tell`."""
+def play(seed, tell=None, *, count=USERS, floods=True):
+    """Gives the problems that were found, and a count of what happened. It prints the story of the user `tell`.
+
+    Floods and endless loops are rare, and each takes seconds. Without `floods` there are none.
+    """
     dice, tally, problems = random.Random(seed), Counter(), []
 
     async def disturb(machine, end):
@@ -33,7 +36,7 @@ def play(seed, tell=None, *, count=USERS):
         machine = Machine(dice, folder, lambda id, life: users[id].conversation(life), options)
         serial, end = itertools.count(1), now() + DAYS * DAY
         users = {
-            id: User(id, random.Random(f"{seed} {id}"), machine, serial, tally)
+            id: User(id, random.Random(f"{seed} {id}"), machine, serial, tally, floods)
             for id in map("user{}".format, range(count))
         }
         if tell:

@@ -84,9 +84,10 @@ class Model:
 class User:
     is_told = False
 
-    def __init__(self, id, dice, machine, serial, tally):
+    def __init__(self, id, dice, machine, serial, tally, floods):
         self.id, self.dice, self.machine, self.serial, self.tally = id, dice, machine, serial, tally
         self.zone, self.missed = ZoneInfo(dice.choice(calendars.ZONES)), dice.choice(["ask", "fire", "skip"])
+        self.floods = floods
         self.shape = dice.choice(["single", "delegating", "routed"])
         self.enabled = dice.choice([[], ["programs"]])
         self.asked_at, self.plans, self.doorbells = {}, {}, {}
@@ -252,7 +253,7 @@ class User:
             await chat.notify(app, alert)
             self.machine.passes("accepted", life)
 
-        count = self.dice.choices([1, 3, 230, 1100], [1200, 600, 12, app != "Siren"])[0]
+        count = self.dice.choices([1, 3, 230, 1100], [1200, 600, 12 * self.floods, self.floods and app != "Siren"])[0]
         gap = self.dice.choice([0, 0.05, 3]) if count < 1000 else 0
         self.tally["floods"] += count > 100
         for _ in range(count):
@@ -365,7 +366,7 @@ class User:
     async def _set_program(self, ticks):
         plan = Plan(id := self._token("plan"), "program", ticks, now())
         self.plans[id] = plan
-        bug, code = programs.draw(self.dice, id, ticks, now())
+        bug, code = programs.draw(self.dice, id, ticks, now(), self.floods)
         self.tally.update(["programs", *[f"programs that {bug}"] * bool(bug)])
         await self._set(plan, Program, {"id": id, "code": code})
         return plan

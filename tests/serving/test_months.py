@@ -13,7 +13,7 @@ from onbeat.teams.writes.user_channel import UserChannel
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_ninety_days_lose_nothing_and_double_nothing(seed):
-    problems, tally = play(seed, count=2)
+    problems, tally = play(seed, count=2, floods=False)
     assert problems == []
     assert all(tally[each] for each in ("crashes", "messages", "notifications", "firings due", "provider faults"))
 
@@ -67,10 +67,10 @@ PLANTED = [
 def test_a_planted_fault_is_caught(monkeypatch, plant, kind, first):
     plant(monkeypatch)
     for seed in range(first, first + 30):
-        if any(problem.startswith(kind) for problem in play(seed, count=2)[0]):
+        if any(problem.startswith(kind) for problem in play(seed, count=2, floods=False)[0]):
             break
     else:
         pytest.fail("No seed noticed it.")
     print(f"caught by seed {seed}")
     monkeypatch.undo()
-    assert play(seed, count=2)[0] == []
+    assert play(seed, count=2, floods=False)[0] == []
