@@ -15,7 +15,7 @@ from onbeat.environment import load_scenario, simulate
 from onbeat.evaluation import Results, compare, evaluate, replay
 from onbeat.models import ScriptedModel
 from onbeat.protocols import ToolCall, Trace
-from onbeat.serving import Conversation, Policy
+from onbeat.serving import Conversation, Host, Policy
 from onbeat.teams import Executor, Planner, Team, load_team
 
 SAMPLES = Path(__file__).parent / "released/v1"
@@ -122,6 +122,33 @@ def test_a_journal_brings_back_the_mailbox_the_briefing_and_the_matches():
     assert simulate(go_on, start=CHAT_START + 50)[-3:] == [("Two and two?", 0), ("Four.", 1), ("Tea.", 0)]
     [woken] = [prompt_text(request) for request in model.requests if request.agent != "planner"]
     assert mail.sent == [("ops", "")] and all(text in woken for text in ("Tell ops.", "first", "second"))
+
+
+def test_a_hosts_store_brings_back_each_conversation_with_what_it_waited_for():
+    shutil.copy(SAMPLES.parent / "v2/host.sqlite", "host.sqlite")
+    mail, models = Mail(), {id: ScriptedModel(lambda request: "Here.") for id in ("ada", "bo", "di")}
+
+    def conversation(id):
+        return Conversation(Team(Planner(models[id], apps="*")), [mail], timezone="Europe/Oslo")
+
+    async def go_on():
+        async with Host(conversation, "host.sqlite") as host:
+            ada, bo, di = map(host.conversation, await host.conversations())
+            assert (await ada.ask("I am Ada.", id="hello")).text == "Hello, Ada." and (await ada.usage()).cost == 0.25
+            assert [order["id"] for order in await ada.orders.list()] == ["tea"]
+            [approval] = await bo.approvals()
+            assert await bo.approve(approval.id)
+            await anyio.sleep(2 * 3600)
+            await ada.ask("Who am I?")
+            return [[said.text for said in await chat.history()] for chat in (ada, bo, di)]
+
+    assert simulate(go_on, start=CHAT_START + 200) == [
+        ["I am Ada.", "Hello, Ada.", "Tea.", "Who am I?", "Here."],
+        ["Write to Lee.", "Here."],
+        ["Unread.", "Here."],
+    ]
+    assert mail.sent == [("lee", "")]
+    assert [each.name for message in models["ada"].requests[0].messages for each in message.attachments] == ["note.txt"]
 
 
 def test_a_journal_brings_back_the_history_the_order_and_the_approval():
