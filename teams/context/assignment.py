@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from ...protocols.base import JsonObject
+from ...protocols.base import JsonObject, to_json
 from ...protocols.errors import Refused, ToolError
 from ...protocols.messages import Delegate, Progress, Question, Receipt, Report
 from ..spec.typed import to_instance
@@ -115,6 +115,11 @@ class Assignment:
     @property
     def held_summary(self) -> str:
         return self._handed_in.summary if self._handed_in else ""
+
+    @property
+    def held_report(self) -> str:
+        result = self._handed_in and self._handed_in.result
+        return self.held_summary if result is None else f"{self.held_summary} {to_json(result)}"
 
     @property
     def has_report(self) -> bool:

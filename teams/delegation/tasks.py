@@ -172,6 +172,8 @@ class Delegation:
         if self._was_parked and self.executor.mailbox.rests_until is None:
             self.executor.budget.restart_clock(self._context.now())
         self._was_parked = self.is_parked
+        if self._was_parked and self.task.held_report:
+            self._book.note_change(self.task)
         self._set_cut_off()
         self._owner.mailbox.on_change()
         self._owner.mailbox.wake()

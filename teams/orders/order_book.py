@@ -19,9 +19,10 @@ from ..spec.order_types import OrderSpec
 from ..writes.gate import Gate, LedgerEntry
 from ..writes.user_channel import UserChannel, serving
 from .checks import OrderChecks
+from .order_state import OrderServices, OrderState
 from .party import Briefing, OpenTasks, Party
 from .schedules import ScheduleOrder
-from .standing_order import OrderServices, OrderState, StandingOrder, with_args
+from .standing_order import StandingOrder, with_args
 from .watches import WatchOrder
 
 AnyOrder: TypeAlias = StandingOrder[Any]
@@ -230,7 +231,7 @@ class OrderBook:
         return True
 
     def note_change(self, task: Assignment) -> None:
-        """A task has been amended, which whoever is briefed again must know."""
+        """A task has been amended or handed in, which must outlast its executor."""
         for order in self.of_task(task.id):
             order.state.briefing, order.state.serves = Briefing.of(task), list(task.serves)
             order.save()

@@ -34,11 +34,19 @@ class Briefing(Record):
     request: Delegate
     task_began: float
     amendments: tuple[str, ...] = ()
+    report: str = ""
+    """What its executor has handed in, which is held until its orders have run."""
 
     @classmethod
     def of(cls, task: Assignment) -> "Briefing":
-        amendments = tuple(task.amendments)
-        return cls(id=task.id, role=task.path, request=task.request, task_began=task.task_began, amendments=amendments)
+        return cls(
+            id=task.id,
+            role=task.path,
+            request=task.request,
+            task_began=task.task_began,
+            amendments=tuple(task.amendments),
+            report=task.held_report,
+        )
 
     def role_under(self, top: Role) -> Role | None:
         role: Role | None = top

@@ -7,7 +7,8 @@ from anyio.lowlevel import checkpoint_if_cancelled
 
 from ..context.calendar_time import DAY, dated, local_date, next_by_cron, on_the_wall, time_of_day
 from ..spec.order_types import On, Schedule
-from .standing_order import Firing, StandingOrder
+from .order_state import Firing
+from .standing_order import StandingOrder
 
 _MOST_COUNTED = 10_000
 

@@ -1,88 +1,30 @@
 """What every kind of standing order shares: approval, firing, news of its end, and its place in the journal."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
-from pydantic import BaseModel, Field
 
 from ...protocols.base import JsonObject, to_json
 from ...protocols.errors import Refused, ToolError
 from ...protocols.events import OrderChange, OrderChanged
-from ...protocols.items import Match, OrderNews, OrderRead, Trigger
+from ...protocols.items import OrderNews, OrderRead, Trigger
 from ...protocols.messages import Notice
 from ...protocols.world import SEND_TO_USER, WriteRequest
 from ..context.mailbox import Wakeup
 from ..context.rendering import present, shorten
-from ..context.run_context import RunContext
 from ..spec.order_types import On, OrderSpec, PreparedCall, notice_matches
 from ..spec.routing import StepKind
-from ..writes.gate import Gate, HeldError, LedgerEntry
-from ..writes.user_channel import UserChannel
+from ..writes.gate import HeldError, LedgerEntry
 from .checks import OrderChecks
-from .party import Briefing, OpenTasks, Party
+from .order_state import Firing, OrderServices, OrderState
+from .party import OpenTasks, Party
 
 RETRY_PAUSES = (0.0, 1.0, 4.0)
 """Seconds before each further try of a prepared write that provably had no effect."""
 LOOK_FOR_APP_SECONDS = 3600.0
 Spec = TypeVar("Spec", bound=OrderSpec)
-
-
-class Firing(BaseModel, defer_build=True):
-    time: float
-    matches: list[Match] = Field(default_factory=list[Match])
-    skipped: int = 0
-    """How many later ticks are past as well, and are merged into this one."""
-
-
-class OrderState(BaseModel, defer_build=True):
-    """All that must survive a restart."""
-
-    key: str
-    anchor: float | None
-    """None until the order that it follows has ended."""
-    approved: int = 0
-    """How many of its calls the host has approved."""
-    armed: bool = False
-    ready_at: float = 0.0
-    """Since when it has been free to fire. Only lateness after that counts as a miss."""
-    fired: int = 0
-    due: list[Firing] = Field(default_factory=list[Firing])
-    collected: list[Match] = Field(default_factory=list[Match])
-    """Only in journals of the first release."""
-    context: str = ""
-    """The task that it serves, for whoever inherits it after a restart."""
-    serves: list[str] = Field(default_factory=list[str])
-    """The user's messages that it was set for."""
-    briefing: Briefing | None = None
-    """The task of the executor that it wakes, or that set it."""
-    set_at: float = 0.0
-    """When an agent set it. 0 for a host's."""
-    is_troubled: bool = False
-    """A firing failed or was missed, so nothing may follow it."""
-    stopped_by: str | None = None
-    lacks: list[str] = Field(default_factory=list[str])
-    """The tools and apps that it needs, and that this run doesn't have."""
-    amendment: JsonObject | None = None
-    """A change that waits for approval or review."""
-    own: JsonObject = Field(default_factory=dict)
-    """Whatever else its kind keeps."""
-
-
-@dataclass(frozen=True)
-class OrderServices:
-    context: RunContext
-    gate: Gate
-    user: UserChannel
-    claim: Callable[[str], None]
-    """Says that an order has taken this notification, so that it need not wake the top agent."""
-    has_follower: Callable[[str], bool]
-    ended: Callable[[str, float | None], None]
-    orphaned: Callable[[str], bool]
-    """Says that an order's owner has stopped. True if the top agent has taken the order over."""
 
 
 class StandingOrder(Generic[Spec]):
@@ -165,7 +107,7 @@ class StandingOrder(Generic[Spec]):
     @property
     def is_unsettled(self) -> bool:
         """It is firing, or it or a change to it may yet be refused."""
-        return bool(self.firing or self.state.amendment or not self.ready.is_set())
+        return bool(self.firing or self.amending or not self.ready.is_set())
 
     def idle_until(self) -> float | None:
         """When it must run again if its process ends now, or None if that would interrupt it."""
@@ -173,7 +115,8 @@ class StandingOrder(Generic[Spec]):
             return self._context.now() + LOOK_FOR_APP_SECONDS
         if self._gate.awaits_approval(self.state.key):
             return math.inf
-        is_amending = self.state.amendment and not self._gate.awaits_approval(self.state.amendment["key"])
+        amendment = self.state.amendment if self.amending else None
+        is_amending = amendment and not self._gate.awaits_approval(amendment["key"])
         if not self._is_waiting or self.state.stopped_by or is_amending:
             return None
         return math.inf if self.state.anchor is None else self._next_moment()
@@ -524,7 +467,11 @@ class StandingOrder(Generic[Spec]):
         has_report = listener.task is not None and listener.task.has_report
         wakes = is_news and went_well and not (has_report or has_follower or spoke)
         if is_news:
-            news = OrderNews(id=self.id, event=f"ended: {detail}", task=self.state.context if self.is_restored else "")
+            news = OrderNews(id=self.id, event=f"ended: {detail}")
+            if self.is_restored and not listener.task:
+                report = self.state.briefing and self.state.briefing.report
+                note = f"Its executor had reported: {report}" if report else ""
+                news = news.model_copy(update={"task": self.state.context, "note": note})
             self._tell(listener, news, "timer" if wakes else None, since=self._context.now() if wakes else None)
 
     def _end(self, change: OrderChange, detail: str, *, wakes: bool) -> None:

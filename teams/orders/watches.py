@@ -10,7 +10,8 @@ from ...protocols.items import Match
 from ...protocols.messages import Notice
 from ..spec.order_types import Watch
 from .checks import OrderChecks
-from .standing_order import Firing, StandingOrder
+from .order_state import Firing
+from .standing_order import StandingOrder
 from .watcher import Watcher
 
 

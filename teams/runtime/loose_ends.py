@@ -61,7 +61,8 @@ class LooseEnds:
         rests = [party.mailbox.rests_until or math.inf for party in (self._top, *(task.executor for task in tasks))]
         timers = [moment for moment in rests if moment < math.inf]
         ends = [*timers, *(order.ends_at for order in orders if order.state.anchor is not None)]
-        if max(ends, default=now) > now + FAR_AWAY:
+        only_follows = bool(orders) and not (ends or tasks)  # something else's end, which may never come
+        if only_follows or max(ends, default=now) > now + FAR_AWAY:
             due = min([*timers, *(order.next_firing for order in orders)])
             stock = f"That is set. It is next due at {self._context.stamp(due)}." if due < math.inf else "That is set."
             summary = " ".join(filter(None, (task.task.held_summary for task in tasks))) or stock

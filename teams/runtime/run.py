@@ -161,10 +161,7 @@ class TeamRun:
         for scope in self._recovery.approvals:
             scope.cancel()
         self._user.mark(list(self._user.unanswered), is_read=True)
-        if keeps_news:
-            mailbox.discard([each for each in mailbox.waking if not is_news(each)])
-        else:
-            mailbox.discard(mailbox.unread)
+        mailbox.discard([each for each in mailbox.unread if each.kind == "task" or not keeps_news])
         mailbox.send(Note(text=note))
         self._top.is_ending = True
         if self._task_scope:

@@ -61,6 +61,7 @@ def test_a_quick_answer_and_a_reminder_leave_a_slow_question_open(lives):
     [
         (call("schedule", delay=3 * DAY, calls=[remind("Tea.").model_dump()]), "It is next due at 2027-01-18 08:00:00"),
         (call("watch", app="Mail"), "That is set."),
+        (call("schedule", start="Mail__send"), "That is set."),
         (call("wait", seconds=DAY), "It is next due at 2027-01-16 08:00:01"),
     ],
 )

@@ -216,6 +216,8 @@ def test_an_executors_own_order_fires_days_later_and_the_request_is_acknowledged
     lives.run(0, body, script)
     lives.run(2 * DAY if ending == "restart" else 5 * DAY, sleep(2 * DAY), script)
     assert lives.mail.sent == [("kim", "")]
+    if ending == "restart":
+        assert news(lives.model.requests[0], "order")[0]["note"] == "Its executor had reported: Planned."
 
 
 def test_an_order_whose_app_is_absent_waits_and_says_so(lives):
