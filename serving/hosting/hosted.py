@@ -182,6 +182,7 @@ class StoredEvents:
     def __init__(self, store: Store, conversation: str, after: int) -> None:
         self._store, self._conversation = store, conversation
         self._backlog = Backlog(partial(stored_events, store, conversation), after)
+        self._is_checked = after == 0
 
     @property
     def cursor(self) -> int:
@@ -195,6 +196,9 @@ class StoredEvents:
         return self
 
     async def __anext__(self) -> LiveEvent:
+        if not self._is_checked:  # a client may know a later cursor than a store that was restored from a backup
+            self._backlog.cursor = min(self.cursor, await self._store.cursor(self._conversation))
+            self._is_checked = True
         changed = Flag()
         with self._store.signals.listening("output", self._conversation, changed.set):
             while (event := await self._backlog.next()) is None:

@@ -202,6 +202,17 @@ def test_a_client_reconnects_from_its_cursor_after_a_restart(service):
     assert [cursor for cursor, _ in before] == list(range(1, len(before) + 1))
 
 
+def test_a_cursor_that_is_ahead_of_a_restored_store_hears_what_comes_next(service):
+    async def body(host):
+        chat = host.conversation("ada")
+        await chat.send("Hello?")
+        async for event in chat.events(after=5000):
+            if isinstance(event, Reply):
+                return event.text
+
+    assert service.run(["Here."], body) == "Here."
+
+
 def test_old_events_go_and_the_history_stays(service, monkeypatch):
     monkeypatch.setattr(stores, "EVENTS_KEPT", 20)
 
