@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, cast
+from typing import Literal
 
 from ...protocols.base import Json, JsonObject
 from .values import Function, Moment, Node, Value, compute, earliest
@@ -26,14 +26,22 @@ class Source(Node):
     """Text that each of those notifications holds."""
     notice_suffices: bool = False
     """A notification that holds `match` is the whole event, and needs no read."""
+    narrows: Callable[[JsonObject], Json] | None = None
+    """What `args` do, as a test on each record of the same read without them."""
 
 
 @dataclass(eq=False)
 class Filter(Node):
-    keeps: Callable[..., Json]
-    """Gets a record, the records kept before it, and the inputs."""
+    test: Callable[..., Json]
+    """Gets a record and the inputs."""
     inputs: tuple[Json, ...]
     free_text: bool = False
+    distinct: str = ""
+    """A field in which a record must differ from those kept before it."""
+
+    def keeps(self, record: JsonObject, kept: list[JsonObject], *known: Json) -> Json:
+        is_new = not self.distinct or all(record[self.distinct] != other[self.distinct] for other in kept)
+        return is_new and self.test(record, *known)
 
 
 @dataclass(eq=False)
@@ -45,20 +53,11 @@ class Feed(Node):
 
     def where(self, test: Function, *others: Json, free_text: bool = False) -> "Feed":
         """Only the records for which `test(record, *others)` holds."""
-        holds = cast("Callable[..., Json]", test)
-
-        def keeps(record: Json, kept: list[Json], *known: Json) -> Json:
-            return holds(record, *known)
-
-        return replace(self, filters=(*self.filters, Filter(keeps, others, free_text)))
+        return replace(self, filters=(*self.filters, Filter(test, others, free_text)))
 
     def distinct(self, field: str) -> "Feed":
         """Only the first record with each value of a field, as for counting people."""
-
-        def keeps(record: Json, kept: list[Json]) -> bool:
-            return all(record[field] != other[field] for other in kept)
-
-        return replace(self, filters=(*self.filters, Filter(keeps, ())))
+        return replace(self, filters=(*self.filters, Filter(bool, (), distinct=field)))
 
     def until(self, moment: Moment) -> "Feed":
         """Up to a moment or an event, which is included."""

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import TypeAlias, cast
 
+from ...environment.simulation.notifications import Level
 from ...protocols.base import Json, JsonObject, to_json
 from ...protocols.messages import Notice
 from .feeds import Source
@@ -127,13 +128,16 @@ def _announced(records: list[JsonObject], notices: list[Notice]) -> list[JsonObj
     return [record for record in records if record not in left]
 
 
+def is_notified(source: Source, level: Level) -> bool:
+    return source.notifies is not None and _LEVELS.index(level) >= _LEVELS.index(source.notifies)
+
+
 def read_stream(source: Source, look: Look, match: str, seen: Observations, told: Json) -> Stream:
-    is_notified = source.notifies is not None and _LEVELS.index(seen.level) >= _LEVELS.index(source.notifies)
-    stream = Stream(source, look, match, is_notified, look.key in seen.watched)
+    stream = Stream(source, look, match, is_notified(source, seen.level), look.key in seen.watched)
     notices = {
         id: notice
         for id, notice in seen.notices.items()
-        if is_notified and notice.app == source.app and match.casefold() in notice.text.casefold()
+        if stream.is_notified and notice.app == source.app and match.casefold() in notice.text.casefold()
     }
     if not stream.needs_reads:
         stream.changes = [(notice.time, notice.data) for notice in notices.values()]
@@ -148,7 +152,7 @@ def read_stream(source: Source, look: Look, match: str, seen: Observations, told
     stream.changes.sort(key=lambda change: change[0])
     # A read in the very instant of a notification may have come first.
     stream.unread = {id: notice for id, notice in notices.items() if notice.time >= stream.looked}
-    if is_notified and seen.leads:
+    if stream.is_notified and seen.leads:
         stream.through = min((notice.time - 1 for notice in stream.unread.values()), default=seen.now)
     else:
         stream.through = seen.now if stream.is_watched else stream.looked

@@ -26,6 +26,9 @@ class Brief(Record):
     left: tuple[str, ...] = ()
     """Writes that are someone else's to make."""
 
+    calls: tuple[tuple[str, JsonObject], ...] = ()
+    """From a program: writes to make, or one read whose result it wants whole."""
+
     def as_json(self) -> JsonObject:
         return self.model_dump(mode="json", exclude_defaults=True)
 

@@ -9,7 +9,7 @@ from ...environment.apps import app_class
 from ...environment.scenarios.scenario import AppSetup
 from ...environment.simulation.notifications import headline
 from ...protocols.base import Json, JsonObject
-from ..plans import Feed
+from ..plans import Feed, Value
 from ..plans.feeds import Source
 from ..plans.progress import holds
 from .places import is_looked_up, kind_of, product_holding, simplest_reads
@@ -30,9 +30,17 @@ class Clue:
     """For a record that is the event: the id that it created, or True. Otherwise something false."""
     marks: Json = None
     """All that tells it from other events of its kind."""
+    sender: str = ""
+    """A name in the user's words that the sender's address holds, if that is all there is to know of an email."""
 
     def within(self, feed: Feed) -> Feed:
-        return feed.where(self.shows, free_text=self.source.shows == "dated")
+        """The reference solution doesn't say why a record is the one, so that counts as a judgement."""
+        if name := self.sender:
+            return feed.where(lambda email: name in email["sender"].lower())
+        return feed.where(self.shows, free_text=True)
+
+    def id_in(self, record: Value) -> Value:
+        return record[self.source.id_field] if self.source.id_field else record.map(self.shows, free_text=True)
 
 
 def clue_for(setup: AppSetup, function: str, args: JsonObject, words: str, *, needs_record: bool) -> Clue:

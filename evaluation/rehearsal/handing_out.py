@@ -159,6 +159,8 @@ class HandingOut:
 
     def _can_go(self, step: Step) -> bool:
         now = self._now
+        if now.is_bridging and (now.can_order(step.write.app, step.tool) or step not in now.steps):
+            return False
         if step in now.timers or now.can_make(step) or (now.is_lookout and step not in now.steps):
             return False
         if not step.is_in_doubt:

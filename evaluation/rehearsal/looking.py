@@ -55,7 +55,8 @@ class Looking:
         for group in groups.values():
             self._look_for_owner(group) if self.now.brief else self._follow(group)
         for part, look in self.now.looks:
-            self._read(look, by_order=look.at is not None or self.now.is_pressed(part))
+            if (look.at or 0) < self.now.horizon:
+                self._read(look, by_order=look.at is not None or self.now.is_pressed(part))
 
     def _read(self, look: Look, *, by_order: bool) -> bool:
         now = self.now
@@ -126,7 +127,7 @@ class Looking:
         matches = {stream.match for stream in group.streams}
         if group.is_notified and len(matches) == 1 and (match := matches.pop()):
             how["match"] = match
-        batch = self._batch(group, start) if group.is_notified else {}
+        batch = self._batch(group, start) if group.is_notified and not now.is_bridging else {}
         id = " ".join([group.id, *filter(None, [how.get("match")]), *(name for name in batch if name != "for_seconds")])
         self.orders[id] = call("watch", id=id, start=stamp(start), **how, **batch)
         return bool(batch)
@@ -151,6 +152,11 @@ class Looking:
 
 def watch_arguments(now: Situation, group: Following) -> tuple[JsonObject, float]:
     """What to watch, and from when."""
+    how, start = _what_to_watch(now, group)
+    return {**how, "for_seconds": round(now.horizon - start, 3)} if now.is_bridging else how, start
+
+
+def _what_to_watch(now: Situation, group: Following) -> tuple[JsonObject, float]:
     look, began = group.look, now.seen.asked[0]
     fetch = {"tool": look.tool, "args": look.args} if group.streams[0].needs_reads else None
     if group.is_notified:

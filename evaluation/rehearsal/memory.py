@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
+from typing import Literal
 
 from ...protocols.base import Json, JsonObject
-from ...protocols.items import Baseline, Item, OrderRead, Staff, Status, Trigger, WriteMade
+from ...protocols.items import Baseline, Item, Opening, OrderNews, OrderRead, Staff, Status, Trigger, WriteMade
 from ...protocols.messages import Amend, Delegate, Notice, Progress, Report
 from ...protocols.model import ChatMessage, ModelRequest, Tool, ToolCall
 from ...protocols.world import SEND_TO_USER
@@ -13,6 +14,7 @@ from ..plans.observations import Look, Made, Observations, Sight
 from .brief import FACT, Brief, json_object
 
 EXPERT = "__expert_agent"
+PROGRAM = "program"
 TRIES = 5
 """A read that fails this often in a row is given up."""
 _JUST_AFTER = 0.001
@@ -39,6 +41,9 @@ class Memory:
         """A watch has shown it something since its last report."""
         self.failures = Counter[str]()
         """By look or order."""
+        self.program: Literal["none", "set", "failed"] = "none"
+        self.meanwhile: str | None = None
+        """What the quick model said it would do until the program runs."""
         self._read: set[tuple[str | None, str]] = set()
         self._calls: dict[str | None, ToolCall] = {}
         self._undated: list[tuple[str, Json]] = []
@@ -91,6 +96,10 @@ class Memory:
             case WriteMade(receipt=made) if made.status != "unknown":
                 is_own = made.agent == self._name
                 seen.made[made.id] = Made(made.id, made.time, made.tool, made.args, made.result, is_own)
+            case Opening(meanwhile=meanwhile):
+                self.meanwhile = meanwhile
+            case OrderNews(event="failed") as news if news.id == PROGRAM:
+                self.program = "failed"
             case Baseline(order=order, result=result):
                 seen.add_sight(look_of(order), Sight(min([seen.now, *_match_times(order, batch)]), result))
                 self.has_news = True
@@ -124,7 +133,9 @@ class Memory:
         is_read = tool is not None and bool(tool.app) and not tool.writes
         key = Look("", call.name, call.args).key if is_read else str(call.args.get("id"))
         self.failures[key] = self.failures[key] + 1 if "error" in result else 0
-        if "error" in result:
+        if call.name == "run_program":
+            self.program = "set" if "set" in result or ("ended" in result and "error" not in result) else "failed"
+        elif "error" in result:
             if is_read and self.failures[key] >= TRIES:
                 self.seen.unreadable.add(key)
         elif is_read:

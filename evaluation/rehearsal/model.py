@@ -1,6 +1,7 @@
 """`rehearsal/20s`: a stand-in that always decides correctly, and takes 20 simulated seconds to do so."""
 
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 from urllib.parse import parse_qsl
 
@@ -17,7 +18,7 @@ from ...protocols.durations import Seconds
 from ...protocols.errors import InputError
 from ...protocols.events import Action
 from ...protocols.files import explain
-from ...protocols.items import Proposal, Status
+from ...protocols.items import Proposal, Query, Status
 from ...protocols.model import Model, ModelReply, ModelRequest, Tool, ToolCall, Usage
 from ...protocols.world import SEND_TO_USER, World
 from ..plans.observations import Observations
@@ -27,6 +28,8 @@ from ..plans.progress import holds
 from ..solvers import solver_for
 from .memory import Memory
 from .oracle_path import oracle_path
+from .programming import hand_up_for_program, handed_over, program_calls
+from .programs.questions import answer
 from .replies import decide
 from .side_roles import review, sort
 from .situation import Situation
@@ -76,16 +79,26 @@ class Rehearsal:
         latency = parse_latency(spec.latency) or Latency(options.seconds)
         return _RehearsalModel(spec, options, latency, self, Random(f"{self._seed}/{spec.name}"))
 
-    def reply(self, request: ModelRequest, latency: float) -> ModelReply:
+    def reply(self, request: ModelRequest, latency: float, usual_seconds: float) -> ModelReply:
         items = [item for message in request.messages[-3:] for item in message.items]
         if proposal := next((item.message for item in items if isinstance(item.message, Proposal)), None):
             return ModelReply(tool_calls=(review(self._outline(), proposal, self._tool_name),))
+        if query := next((item.message for item in items if isinstance(item.message, Query)), None):
+            said, is_unfounded = answer(self._outline(), query.question, query.about)
+            return ModelReply(content=to_json({**said, "note": UNFOUNDED + to_json([*said.values()])} if is_unfounded else said))
         memory = self._memory(request)
         outline = self._outline(len(memory.seen.asked) if memory.status.now else 0)
         if any(tool.name == "sort" for tool in request.tools):
             return ModelReply(tool_calls=(sort(outline, memory.seen.notices),))
-        now = Situation(outline, memory, request, self._clock.now(), latency)
-        calls = decide(now, request)
+        situation = partial(Situation, outline, memory, request, self._clock.now(), latency)
+        now = situation(handed_over(memory.meanwhile) if memory.program == "none" else 0.0)
+        if not (calls := program_calls(now, request, usual_seconds)):
+            hand_up = hand_up_for_program(now, request)
+            if hand_up and "meanwhile" in hand_up.args:
+                now = situation(handed_over(hand_up.args["meanwhile"]))
+                calls = [*(made for made in decide(now, request) if made.name != "wait"), hand_up]
+            else:
+                calls = [hand_up] if hand_up else decide(now, request)
         used = [value for value in now.progress.unfounded if holds([made.args for made in calls], value)]
         return ModelReply(content=UNFOUNDED + to_json(used) if used else "", tool_calls=tuple(calls))
 
@@ -131,23 +144,28 @@ class _RehearsalModel:
     async def complete(self, request: ModelRequest) -> ModelReply:
         options = self._options
         # It knows its usual speed, but not this call's. If that varies it expects a quick one, lest it be early.
-        reply = self._rehearsal.reply(request, self._latency.of(_TYPICAL_REPLY_TOKENS) / (1 + 4 * options.sigma))
+        usual = self._latency.of(_TYPICAL_REPLY_TOKENS)
+        reply = self._rehearsal.reply(request, usual / (1 + 4 * options.sigma), usual)
         calls = list(reply.tool_calls)
-        if self._chance.random() < options.slip:
+        if self._chance.random() < options.slip and calls:
             calls = _slip(calls, request, self._chance)
-        usage = self._usage(request, calls)
+        usage = self._usage(request, calls, "" if calls else reply.content)
         await anyio.sleep(
             round(self._latency.of(usage.output_tokens) * self._chance.lognormvariate(0, options.sigma), 3)
         )
         return ModelReply(content=reply.content, tool_calls=tuple(calls), usage=usage)
 
-    def _usage(self, request: ModelRequest, calls: list[ToolCall]) -> Usage:
-        read = sum(len(message.content) + 100 * len(message.tool_calls) for message in request.messages)
+    def _usage(self, request: ModelRequest, calls: list[ToolCall], text: str) -> Usage:
+        read = sum(len(message.content) + sum(map(_size, message.tool_calls)) for message in request.messages)
         read = (read + sum(map(_rough_size, request.tools))) // CHARS_PER_TOKEN
-        written = sum(len(made.name) + len(to_json(made.args)) for made in calls) // CHARS_PER_TOKEN
+        written = (len(text) + sum(map(_size, calls))) // CHARS_PER_TOKEN
         spec = self._spec
         cost = (read * (spec.input_price or 0) + written * (spec.output_price or 0)) / 1e6
         return Usage(input_tokens=read, output_tokens=written, cost=cost)
+
+
+def _size(call: ToolCall) -> int:
+    return len(call.name) + len(to_json(call.args))
 
 
 def _rough_size(tool: Tool) -> int:

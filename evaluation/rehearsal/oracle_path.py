@@ -2,6 +2,8 @@
 
 import functools
 import operator
+import re
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 from ...environment.scenarios.graph import graph_of
@@ -16,6 +18,11 @@ from .places import Places, is_looked_up
 
 AT_ONCE = 2.0
 """A delay up to this stands for "at once" in the task's words."""
+_NAME = r"\b[A-Z][a-z]{2,}"
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.lower()))
 
 
 def oracle_path(scenario: Scenario) -> Solver:
@@ -64,6 +71,8 @@ class _Path:
             self._places.words,
             needs_record=self._gives_a_value(event, args),
         )
+        if name := self._telling_name(event):
+            clue = replace(clue, sender=name, marks=name, source=replace(clue.source, match=None))
         turn = self._graph.turn
         earlier = [
             past for past in self._events if past.event.app == event.app and turn[past.event.id] == turn[event.id]
@@ -74,8 +83,23 @@ class _Path:
         ]
         feed = clue.within(Feed(clue.source, flips[-1] if flips else self._turn_began))
         found = feed.nth(1 if flips else 1 + sum(past.clue.marks == clue.marks for past in earlier))
-        self._moments[event.id], self._results[event.id] = found, found.record.map(clue.shows)
+        self._moments[event.id], self._results[event.id] = found, clue.id_in(found.record)
         self._events.append(_Past(event, clue, found))
+
+    def _telling_name(self, event: ScenarioEvent) -> str:
+        """The name by which the user knows an email's sender, if no other email or write turns on its text."""
+        sender, said = event.args.get("sender"), _words(self._places.words)
+        names = _words(str(sender or "").partition("@")[0]) & set(map(str.lower, re.findall(_NAME, self._places.words)))
+        if not names or event.args.get("folder_name") not in (None, "INBOX"):
+            return ""
+        name, writes = min(names), [other for other in self._scenario.events if other.kind == "expected"]
+        for email in (other for other in self._scenario.events if name in str(other.args.get("sender")).lower()):
+            text = _words(f"{email.args.get('subject', '')} {email.args.get('content', '')}") - said
+            answers = [write for write in writes if email.id in write.after]
+            is_used = any(text & _words(str(value)) for write in answers for value in write.args.values())
+            if is_used or not answers or email.args["sender"] != sender or email.app != event.app:
+                return ""
+        return name
 
     def _gives_a_value(self, event: ScenarioEvent, args: JsonObject) -> bool:
         writes = [other for other in self._scenario.events if other.kind == "expected"]

@@ -61,7 +61,7 @@ class Places:
         holders = [setup for setup in self._apps if any(form in setup.state for form in forms)]
         holders.sort(key=lambda setup: (kind_of(setup) != "contacts", setup.name != app))
         if holders and kind_of(holders[0]) == "files":
-            return Sought(name, (Read(holders[0].name, "tree", {}),), asked).map(lambda _: value)
+            return Sought(name, (Read(holders[0].name, "tree", {}),), asked).map(lambda _: value, free_text=True)
         # An app of the user's own may hold what its stored state doesn't spell out.
         holders += [setup for setup in self._apps if setup.name == app and not isinstance(setup.kind, str)]
         places = self._in(holders[0], value, asked) if holders else ()
@@ -87,7 +87,7 @@ class Places:
         elif kind == "messaging":
             names = {id: name for name, id in state.get("name_to_id", {}).items()} | state.get("id_to_name", {})
             if name := names.get(value):
-                found = self._named(name) or self.sought(name.split()[-1], "", asked).map(lambda _: name)
+                found = self._named(name) or self.sought(name.split()[-1], "", asked).map(lambda _: name, free_text=True)
                 yield read("lookup_user_id", {"user_name": found})
             yield pages("list_recent_conversations", {}, "", 5)
         elif kind == "emails":

@@ -18,14 +18,14 @@ _INSTANT = 0.01
 
 
 def decide(now: Situation, request: ModelRequest) -> list[ToolCall]:
-    if instead := _leave_to_another_call(now, request):
+    if not now.is_bridging and (instead := _leave_to_another_call(now, request)):
         return [instead]
     at_once, looking, handing = take_writes(now), Looking(now), HandingOut(now)
     looking.plan()
     heed_alarms(now)
     handed = [*handing.calls(), *handing.lookouts(looking)]
     wanted = dict(looking.orders)
-    if now.has_orders and now.landing < now.wake_at < math.inf:
+    if now.has_orders and not now.is_bridging and now.landing < now.wake_at < math.inf:
         id = f"wake {now.wake_at:.0f}"
         wanted[id], now.wake_at = call("schedule", id=id, start=stamp(now.wake_at), wake="me"), math.inf
     orders = [*schedules(now), *(order for id, order in wanted.items() if id not in now.open_orders)]

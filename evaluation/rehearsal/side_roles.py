@@ -8,13 +8,14 @@ from ...protocols.model import ToolCall
 from ..plans.feeds import Source
 from ..plans.parts import Outline
 from ..plans.plan import Write
+from .first_minute import is_timed
 
 
 def sort(outline: Outline, notices: dict[str, Notice]) -> ToolCall:
     apps = {node.app for node in outline.nodes if isinstance(node, Source)}
     ids = [id for id, notice in notices.items() if notice.app in apps]
-    is_timed = any(node.at is not None or node.by is not None for node in outline.nodes if isinstance(node, Write))
-    return ToolCall(name="sort", args={"urgent": ids if is_timed else [], "later": [] if is_timed else ids})
+    urgent, later = (ids, []) if is_timed(outline) else ([], ids)
+    return ToolCall(name="sort", args={"urgent": urgent, "later": later})
 
 
 def review(outline: Outline, proposal: Proposal, tool_name: Callable[[str, str], str]) -> ToolCall:

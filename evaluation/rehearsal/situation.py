@@ -11,10 +11,9 @@ from ...teams.context.rendering import present
 from ..plans.observations import Look
 from ..plans.parts import Outline, Part, Step, unsettled
 from ..plans.progress import Progress
+from .first_minute import ON_TIME, wanted_from
 from .memory import EXPERT, Memory
 
-ON_TIME = 20.0
-"""How soon after its moment a timed write should land, as agents' prompts put it."""
 CALLS_TO_DELEGATE = 3
 """From a delegation to the write that needs its look-up: a read, a report, and the writer's own call."""
 
@@ -47,13 +46,21 @@ class Timer:
 
 
 class Situation:
-    def __init__(self, outline: Outline, memory: Memory, request: ModelRequest, now: float, latency: float) -> None:
+    def __init__(
+        self, outline: Outline, memory: Memory, request: ModelRequest, now: float, latency: float, ready: float = 0.0
+    ) -> None:
+        """With `ready`, a program should take over at that time, and this agent only bridges the wait for it."""
+        self.outline, self.is_bridging = outline, bool(ready)
         self.memory, self.seen, self.brief = memory, memory.seen, memory.brief
         self.tools = {tool.name for tool in request.tools}
         self.has_orders = "schedule" in self.tools
         self.latency, self.landing = latency, now + latency
         self.progress = Progress(outline, self.seen, self.landing)
         keys = (*self.brief.feeds, *self.brief.goals) if self.brief else ("0",)
+        self.horizon = max(ready, now + ON_TIME * (now > ready)) if ready else math.inf
+        """Nothing that it sets going lasts beyond this."""
+        if ready:
+            keys = [key for key, time in wanted_from(outline, self.seen.asked[0]).items() if time < self.horizon]
         self.goals = [self.progress.at(key) for key in keys]
         self.open_tasks = [task["id"] for task in memory.status.open_tasks]
         self.open_orders = [order["id"] for order in memory.status.orders]
@@ -71,6 +78,8 @@ class Situation:
         """The looks that it has in hand."""
         self.wake_at = math.inf
         """When its next call must begin."""
+        if ready:
+            self._keep_to_the_bridge(ready)
 
     @property
     def is_lookout(self) -> bool:
@@ -87,6 +96,16 @@ class Situation:
         ]
         wanted = set(unsettled(*(self.progress.parts[step.key] for step in self.steps)))
         self.open = [part for part in self.open if part.key in self.brief.feeds or (part in wanted and not part.stream)]
+
+    def _keep_to_the_bridge(self, ready: float) -> None:
+        """A program that is overdue may land at any moment, so then no write is scheduled ahead."""
+        is_overdue = self.seen.now > ready
+        last = self.landing + 1 if is_overdue else ready - 1
+        later = [step for step in self.steps if step.due and max(step.due.time, self.landing) > last]
+        self.steps = [step for step in self.steps if step not in later]
+        self.wake_by(self.horizon + 1)
+        for due in (step.due for step in later if is_overdue and step.due and not step.due.steps):
+            self.wake_by(due.time - self.latency)
 
     def wake_by(self, time: float) -> None:
         self.wake_at = min(self.wake_at, time)

@@ -44,9 +44,14 @@ def deleted_events(query: Json, since: Moment) -> Feed:
     return Feed(Source("Calendar", "search_events", {"query": query}, "event_id", "gone", "medium"), since)
 
 
-def new_flats(since: Moment, /, **filters: Json) -> Feed:
-    """Filters are those of `search_apartments`. Leave the price to `where`, or a flat that gets cheaper looks new."""
-    return Feed(Source("RentAFlat", "search_apartments", filters, "apartment_id", "new", "high"), since)
+def new_flats(since: Moment, location: str | None = None, bedrooms: int | None = None) -> Feed:
+    """The price is left to `where`, or a flat that gets cheaper would look new."""
+    if location is None:
+        return Feed(Source("RentAFlat", "search_apartments", {}, "apartment_id", "new", "high"), since)
+    filters = {"location": location, "number_of_bedrooms": bedrooms}
+    source = Source("RentAFlat", "search_apartments", filters, "apartment_id", "new", "high")
+    source.narrows = lambda flat: location in flat["location"] and flat["bedrooms"] == bedrooms
+    return Feed(source, since)
 
 
 def rent_changes(since: Moment, /, **filters: Json) -> Feed:

@@ -12,7 +12,7 @@ from .words import APP, COLOUR, PRODUCT
 def new_listing(plan: Plan) -> None:
     district, bedrooms, budget = plan.find(r"flat in (.+?) with exactly (\d) bedrooms and a rent under (\d+)")
     end = plan.start + span(plan, "for the next {}")
-    flats = news.new_flats(plan.start, location=district, number_of_bedrooms=int(bedrooms)).until(end)
+    flats = news.new_flats(plan.start, district, int(bedrooms)).until(end)
     with plan.on_each(flats.where(lambda flat: flat["price"] < int(budget))) as flat:
         plan.do(writes.save_flat(flat["apartment_id"]))
     plan.tell(plan.last_items.map(len), at=end)
