@@ -38,6 +38,7 @@ class Filter(Node):
     free_text: bool = False
     distinct: str = ""
     """A field in which a record must differ from those kept before it."""
+    gives_meaning: bool = False
 
     def keeps(self, record: JsonObject, kept: list[JsonObject], *known: Json) -> Json:
         is_new = not self.distinct or all(record[self.distinct] != other[self.distinct] for other in kept)
@@ -54,6 +55,10 @@ class Feed(Node):
     def where(self, test: Function, *others: Json, free_text: bool = False) -> "Feed":
         """Only the records for which `test(record, *others)` holds."""
         return replace(self, filters=(*self.filters, Filter(test, others, free_text)))
+
+    def understood(self, meaning: Function, *others: Json) -> "Feed":
+        """Only the records whose text has a `meaning(record, *others)`, which each then holds as "meaning"."""
+        return replace(self, filters=(*self.filters, Filter(meaning, others, free_text=True, gives_meaning=True)))
 
     def distinct(self, field: str) -> "Feed":
         """Only the first record with each value of a field, as for counting people."""

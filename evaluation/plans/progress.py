@@ -295,7 +295,8 @@ class Progress:
             kept: list[Change] = []
             for time, record in events:
                 verdict = self._call(part, each.keeps, record, [other for _, other in kept], *known)
-                kept += [(time, record)] if verdict and verdict is not NEVER else []
+                if verdict and verdict is not NEVER:
+                    kept.append((time, {**record, "meaning": verdict} if each.gives_meaning else record))
             events = kept
         return events
 

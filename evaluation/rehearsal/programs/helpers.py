@@ -250,7 +250,7 @@ async def follow(take, tests, closes=None, distinct="", before=None):
         keeps = True
         for test in tests:
             keeps = await test(record) if keeps and keeps is not NEVER else False
-            record = {**record, "said": keeps["said"]} if isinstance(keeps, dict) and "said" in keeps else record
+            record = {**record, **keeps} if isinstance(keeps, dict) and "said" in keeps else record
         kept = await before if before else []
         is_new = not distinct or all(other[distinct] != record[distinct] for _, other in kept)
         is_inside = time <= (end_of(closes) or time) + 0.5

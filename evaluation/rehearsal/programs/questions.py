@@ -42,8 +42,9 @@ def answer(outline: Outline, asked: str, about: list[Json]) -> tuple[JsonObject,
     with suppress(*_MISTAKES):
         if isinstance(node, Computed):
             return {"answer": node.function(*about)}, False
-        if isinstance(node, Filter) and node.test(*about):
-            return {"answer": {"said": _said(outline, node, about)}}, False
+        if isinstance(node, Filter) and (verdict := node.test(*about)):
+            meaning = {"meaning": verdict} if node.gives_meaning else {}
+            return {"answer": {"said": _said(outline, node, about), **meaning}}, False
     return {}, False
 
 

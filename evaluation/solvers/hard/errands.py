@@ -23,7 +23,8 @@ def new_number(r: Reading) -> None:
 def tidy(r: Reading) -> None:
     before = r.plan.now - 31 * DAY
     emails = reads.emails(r.find(r"delete the (.+) newsletters"))
-    with r.plan.for_each(emails.where(lambda e: "newsletter" in e["subject"] and e["timestamp"] < before)) as email:
+    old = emails.where(lambda e: "newsletter" in e["subject"] and e["timestamp"] < before, free_text=True)
+    with r.plan.for_each(old) as email:
         r.plan.do(Call("Emails", "delete_email", {"email_id": email["email_id"]}), by=r.deadline)
 
 

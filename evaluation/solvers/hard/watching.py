@@ -12,12 +12,16 @@ from .reading import Crowd, Reading, Roster, amount_in, pounds
 _ADDED = r"Event created by ([^:]+):"
 
 
+def _amount_due(email: JsonObject) -> int | None:
+    return amount_in(email["content"]) if "amount due" in email["content"] else None
+
+
 def invoices(r: Reading) -> None:
     plan, limit, payer = r.plan, amount_in(r.paragraph), r.person()
     r.when = plan.start + r.span()
-    bills = news.emails(plan.start).where(lambda email: "amount due" in email["content"], free_text=True).until(r.when)
+    bills = news.emails(plan.start).understood(_amount_due).until(r.when)
     with plan.on_each(bills) as bill:
-        amount = bill["content"].map(amount_in, free_text=True)
+        amount = bill["meaning"]
         is_large = amount.map(lambda known: known > limit)
         with plan.only_if(is_large):
             plan.do(writes.forward(bill["email_id"], [payer]))
@@ -25,7 +29,7 @@ def invoices(r: Reading) -> None:
             plan.do(
                 writes.reply(bill["email_id"], amount.map(lambda known: f"Thanks, I have your invoice for £{known}."))
             )
-    amounts = bills.all().map(lambda emails: [amount_in(email["content"]) for email in emails])
+    amounts = bills.all().map(lambda emails: [email["meaning"] for email in emails])
     large = amounts.where(lambda known: known > limit)
     r.number, r.facts["total of the invoices"] = large.map(len), pounds(large.map(sum))
 
