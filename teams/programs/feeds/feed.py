@@ -12,7 +12,7 @@ from ...context.run_context import RunContext
 from ...writes.gate import Gate
 from ...writes.pages import read_pages
 from .. import limits
-from .news import Comparison
+from .news import Comparison, id_argument
 from .records import Found, is_one_record, records
 
 FAILED_LOOKS = 5
@@ -162,5 +162,6 @@ class Feed:
         if state.known is None and old is not None:
             earlier = min(earlier, self._context.task_began)
         heard = [notice for _, notice in self._context.notices_since(earlier) if notice.app == state.app]
-        state.items += Comparison(state.since, began, self._ours(earlier), heard).news(old, new)
+        lists_all = id_argument(state.tool.partition("__")[2], state.args)
+        state.items += Comparison(state.since, began, self._ours(earlier), heard, lists_all).news(old, new)
         state.known = new

@@ -1,5 +1,6 @@
 """Tells what others have changed between two looks at the same records."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,6 +24,8 @@ class Comparison:
     """The team's writes to this app since the earlier look."""
     notices: Sequence[Notice]
     """The app's notifications since then."""
+    lists_all: str = ""
+    """If the read shows every record of a kind, the argument by which a write names one: see `id_argument`."""
 
     def news(self, old: Mapping[str, Found] | None, new: Mapping[str, Found]) -> list[JsonObject]:
         """Oldest first. With no earlier look, only its date or a notification can tell that a record is new."""
@@ -70,7 +73,8 @@ class Comparison:
 
     def _we_added(self, found: Found) -> bool:
         if (born := _birth(found.record)) is None:
-            return bool(self._naming(found.id))
+            # The team may have acted on someone else's new record, as by saving a flat, before this look.
+            return any(each.args.get(self.lists_all) != found.id for each in self._naming(found.id))
         texts = mentioned(found.record)
         for receipt in self.ours:
             if found.id in mentioned(receipt.result):
@@ -95,6 +99,12 @@ class Comparison:
         if is_a_switch and self._has_blind_write:
             return True
         return any(is_a_switch or to_json(value) in to_json(each.args) for each in named)
+
+
+def id_argument(read: str, args: JsonObject) -> str:
+    """`apartment_id` for `search_apartments()`. Empty for a part of a collection, which a write may add a record to."""
+    whole = re.fullmatch(r"(?:list|search|get)_(?:all_)?([a-z]+)s", read)
+    return f"{whole[1]}_id" if whole and not args.keys() - {"offset", "limit"} else ""
 
 
 def _fields(entry: Json) -> JsonObject:
