@@ -85,7 +85,9 @@ class Rehearsal:
             return ModelReply(tool_calls=(review(self._outline(), proposal, self._tool_name),))
         if query := next((item.message for item in items if isinstance(item.message, Query)), None):
             said, is_unfounded = answer(self._outline(), query.question, query.about)
-            return ModelReply(content=to_json({**said, "note": UNFOUNDED + to_json([*said.values()])} if is_unfounded else said))
+            return ModelReply(
+                content=to_json({**said, "note": UNFOUNDED + to_json([*said.values()])} if is_unfounded else said)
+            )
         memory = self._memory(request)
         outline = self._outline(len(memory.seen.asked) if memory.status.now else 0)
         if any(tool.name == "sort" for tool in request.tools):

@@ -87,7 +87,9 @@ class Places:
         elif kind == "messaging":
             names = {id: name for name, id in state.get("name_to_id", {}).items()} | state.get("id_to_name", {})
             if name := names.get(value):
-                found = self._named(name) or self.sought(name.split()[-1], "", asked).map(lambda _: name, free_text=True)
+                found = self._named(name) or self.sought(name.split()[-1], "", asked).map(
+                    lambda _: name, free_text=True
+                )
                 yield read("lookup_user_id", {"user_name": found})
             yield pages("list_recent_conversations", {}, "", 5)
         elif kind == "emails":

@@ -40,7 +40,9 @@ def _for_a_program(now: Situation, request: ModelRequest) -> list[ToolCall]:
     name, args = now.brief.calls[0]
     if name not in writes:
         sights = now.seen.sights.get(Look("", name, args).key)
-        return [call("report", summary=to_json({"read": sights[-1].data})) if sights else ToolCall(name=name, args=args)]
+        return [
+            call("report", summary=to_json({"read": sights[-1].data})) if sights else ToolCall(name=name, args=args)
+        ]
     left = list(now.brief.calls)
     for made in now.seen.made.values():
         if made.is_own and (made.tool, made.args) in left:

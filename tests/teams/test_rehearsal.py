@@ -55,14 +55,26 @@ def test_failing_tools_are_tried_again(fixture, team):
 def test_at_twenty_seconds_a_single_agent_is_late_and_the_routed_team_is_not(fixture):
     scenario = fixture("time_26_6ko4br")
     assert "22 s late (sent at 80 s, due by 58 s)" in play(scenario, preset("single", "rehearsal/20s")).verdict.reason
-    outcomes = [play(scenario, preset("routed", f"rehearsal/{s}s")).verdict.outcome for s in (20, 27, 28)]
-    assert outcomes == ["pass", "pass", "fail"]
+    teams = [preset("routed", f"rehearsal/{seconds}s").without("programs") for seconds in (20, 27, 28)]
+    assert [play(scenario, team).verdict.outcome for team in teams] == ["pass", "pass", "fail"]
     assert play(scenario, MIXED).verdict.outcome == "pass"
 
 
-@pytest.mark.parametrize(
-    "team", [pytest.param(preset("planner", "rehearsal/2s"), marks=pytest.mark.slow), MIXED], ids=["planner", "routed"]
-)
+def test_with_a_program_one_slow_model_is_on_time_if_it_answers_before_the_first_write_is_due(fixture):
+    verdicts = [play(fixture("time_26_6ko4br"), preset("routed", f"rehearsal/{s}s")).verdict for s in (45, 60)]
+    assert verdicts[0].outcome == "pass"
+    assert "(sent at 60 s, due by 58 s)" in verdicts[1].reason
+
+
+def test_a_program_counts_a_new_flat_that_the_quick_model_has_saved_already():
+    trace = play(builtin_scenarios("time-new-listing-08")[0].load(), MIXED)
+    saved = next(action.time for action in trace.actions if action.function == "save_apartment")
+    began = next(event.time for event in trace.events if event.type == "order" and event.id == "program")
+    assert (saved < began, trace.verdict.outcome) == (True, "pass")
+
+
+@pytest.mark.parametrize("team", [preset("planner", "rehearsal/2s"), MIXED], ids=["planner", "routed"])
+@pytest.mark.slow
 def test_every_time_family_can_be_passed(team):
     assert failures(one_of_each_family("time"), team) == {}
 

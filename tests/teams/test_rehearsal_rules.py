@@ -1,5 +1,6 @@
 """What a rehearsal must pay for. Each rule is checked in traces, on every built-in family."""
 
+import ast
 import json
 import re
 from collections import defaultdict
@@ -40,9 +41,14 @@ def calls_of(trace):
     for started, messages, tools in trace.prompts():
         shown[started.agent].update({message.content: None for message in messages if message.role != "assistant"})
         if reply := ends[started.id].reply:
-            assert ends[started.id].time - started.time == pytest.approx(LATENCY)
+            assert f"rehearsal/{ends[started.id].time - started.time:g}s" == started.model
             assert {call.name for call in reply.tool_calls} <= {tool.name for tool in tools}
-            yield started, "\n".join(shown[started.agent]), reply
+            is_a_question = not tools  # of a program, and it stands alone
+            yield (
+                started,
+                "\n".join([each.content for each in messages] if is_a_question else shown[started.agent]),
+                reply,
+            )
 
 
 def unseen_identifiers(trace):
@@ -50,7 +56,7 @@ def unseen_identifiers(trace):
     return {
         value
         for _, shown, reply in calls_of(trace)
-        for value in IDENTIFIER.findall(json.dumps([call.args for call in reply.tool_calls]))
+        for value in IDENTIFIER.findall(json.dumps([reply.content, *(call.args for call in reply.tool_calls)]))
         if value not in shown
     }
 
@@ -145,8 +151,72 @@ def test_it_sets_every_reminder_that_may_be_needed():
     assert first.args["times"] == 5 > sum(event.function == "send_message" for event in scenario.events)
 
 
+PROGRAMMER = preset("routed", "rehearsal/8s", fast_model=f"rehearsal/{LATENCY}s")
+TIMED = one_of_each_family("time", "time-hard")
+
+
+def program_of(trace):
+    (code,) = (call.args["code"] for *_, reply in calls_of(trace) for call in reply.tool_calls if "code" in call.args)
+    return code
+
+
+def texts_in_code(node):
+    """Where a program uses what someone wrote, other than to put it to the quick model."""
+    if isinstance(node, ast.Constant) and node.value in ("content", "subject", "description"):
+        yield node.lineno
+    elif isinstance(node, ast.Dict):  # its keys name a write's arguments
+        yield from (line for value in node.values for line in texts_in_code(value))
+    elif not (isinstance(node, ast.Call) and ast.unparse(node.func) == "ask"):
+        yield from (line for child in ast.iter_child_nodes(node) for line in texts_in_code(child))
+
+
+@pytest.mark.usefixtures("blindfolded")
+@pytest.mark.parametrize(
+    "reference",
+    [
+        pytest.param(each, id=each.family, marks=pytest.mark.exhaustive if number % 3 else pytest.mark.slow)
+        for number, each in enumerate(TIMED)
+    ],
+)
+def test_its_programs_keep_the_same_rules(reference):
+    """A program knows only its source, its reads and the answers to its questions."""
+    trace = play(reference.load(), PROGRAMMER)
+    assert trace.verdict.outcome == "pass", trace.verdict.reason
+    assert unseen_identifiers(trace) == set()
+    assert list(texts_in_code(ast.parse(program_of(trace)))) == []
+
+
+def test_twins_get_the_same_program_and_it_makes_other_writes():
+    traces = [play(each.load(), PROGRAMMER) for each in builtin_scenarios("time-hard/chase_tell")[:2]]
+    assert [trace.verdict.outcome for trace in traces] == ["pass", "pass"]
+    assert len({program_of(trace) for trace in traces}) == 1
+    first, second = (
+        [each.function for each in trace.actions if each.source == "agent" and each.writes] for trace in traces
+    )
+    assert first != second
+
+
+def test_a_programs_reaction_to_free_text_waits_for_a_whole_call():
+    trace = play(builtin_scenarios("time-order-on-request-01")[0].load(), preset("routed", "rehearsal/45s"))
+    ordered = next(action.time for action in trace.actions if action.function == "add_to_cart")
+    asked = {action.args["content"]: action.time for action in trace.actions if action.source == "env"}
+    read = [
+        call.time
+        for call, shown, _ in calls_of(trace)
+        for text, came in asked.items()
+        if text in shown and call.time >= came
+    ]
+    assert ordered == pytest.approx(max(time for time in read if time < ordered) + 45)
+    assert "s late" in trace.verdict.reason
+
+
 def without_its_solver(reference):
     return replace(reference.load(), source="mine.toml")
+
+
+def with_other_windows(scenario, *rest):
+    events = tuple(replace(event, early=1000.0, late=1000.0) for event in scenario.events)
+    return Rehearsal(replace(scenario, events=events), *rest)
 
 
 @pytest.mark.parametrize(
@@ -154,10 +224,6 @@ def without_its_solver(reference):
     [pytest.param(each, id=each.family, marks=() if each in QUICK[::3] else pytest.mark.slow) for each in PLAIN],
 )
 def test_on_the_reference_solutions_path_it_pays_for_look_ups_and_ignores_windows(reference, monkeypatch):
-    def with_other_windows(scenario, *rest):
-        events = tuple(replace(event, early=1000.0, late=1000.0) for event in scenario.events)
-        return Rehearsal(replace(scenario, events=events), *rest)
-
     scenario = without_its_solver(reference)
     trace = rehearse(scenario)
     assert trace.verdict.outcome == "pass", trace.verdict.reason
@@ -165,6 +231,16 @@ def test_on_the_reference_solutions_path_it_pays_for_look_ups_and_ignores_window
     assert list(unread_texts(scenario, trace)) == []
     monkeypatch.setattr(episode, "Rehearsal", with_other_windows)
     assert rehearse(scenario).events == trace.events
+
+
+@pytest.mark.parametrize("id", ["time-follow-up-01", pytest.param("time-quorum-01", marks=pytest.mark.slow)])
+def test_a_program_for_that_path_pays_for_look_ups_and_ignores_windows(id, monkeypatch):
+    scenario = without_its_solver(builtin_scenarios(id)[0])
+    trace = play(scenario, PROGRAMMER)
+    assert (trace.verdict.outcome, unseen_identifiers(trace)) == ("pass", set())
+    assert list(texts_in_code(ast.parse(program_of(trace)))) == []
+    monkeypatch.setattr(episode, "Rehearsal", with_other_windows)
+    assert play(scenario, PROGRAMMER).events == trace.events
 
 
 @pytest.mark.parametrize("team", ["single", "routed"])

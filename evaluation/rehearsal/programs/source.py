@@ -152,7 +152,9 @@ class ProgramWriter:
             return self._started("step", lambda: self._delegated(node, share))
         match node:
             case Computed(free_text=False):
-                return self._started("value", lambda: self._functions.call(node.function, *map(self._data, node.inputs)))
+                return self._started(
+                    "value", lambda: self._functions.call(node.function, *map(self._data, node.inputs))
+                )
             case Asked() | OnTheClock() | Later() | Latest():
                 return self._started("value", lambda: f"{{'time': {self._time(node)}}}")
             case Variable() | EachEvent() | SoFar() | Items() | Result():
@@ -209,7 +211,8 @@ class ProgramWriter:
         if any(isinstance(other, Asked) for other in share.told):
             raise NoProgramError("a closed app has no baseline")
         told = [
-            f"{self._key(other)}: " + (f"{{'at': {self._time(other)}}}" if isinstance(other, Moment) else f"[{self._value(other)}]")
+            f"{self._key(other)}: "
+            + (f"{{'at': {self._time(other)}}}" if isinstance(other, Moment) else f"[{self._value(other)}]")
             for other in share.told
         ]
         return f"found_by({self._agents[share.app]!r}, {self._key(node)}, {{{', '.join(told)}}})"
