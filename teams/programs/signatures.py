@@ -76,11 +76,14 @@ class Signatures:
     def text(self, *apps: str) -> str:
         """For a model: the tools of these apps, or of all, and then each kind of record that they return, once."""
         records = _Records()
-        lines = [
-            _described(f"{app}.{name}", self._function(tool), records)
-            for app in dict.fromkeys(self.app_names.get(each, each) for each in apps or self.app_names)
-            for name, tool in self.apps[app].items()
-        ]
+        lines: list[str] = []
+        first_with: dict[tuple[str, ...], str] = {}
+        for app in dict.fromkeys(self.app_names.get(each, each) for each in apps or self.app_names):
+            own = tuple(_described(name, self._function(tool), records) for name, tool in self.apps[app].items())
+            if (twin := first_with.setdefault(own, app)) != app:
+                lines.append(f"{app} has the same tools as {twin}, for its own data.")
+            else:
+                lines += [f"{app}.{line}" for line in own]
         for name, record in records.in_turn():
             keys = [_described_key(key, records) for key in record.fields] + ["..."] * record.is_open
             lines.append(f"{name} = {{{', '.join(keys)}}}")

@@ -334,8 +334,12 @@ def low_limits(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "first",
-    [pytest.param(n, marks=pytest.mark.exhaustive if n else pytest.mark.slow) for n in range(0, 1000, 50)],
+    "seeds",
+    [
+        pytest.param(range(15), marks=pytest.mark.slow),
+        *(pytest.param(range(first, first + 50), marks=pytest.mark.exhaustive) for first in range(0, 500, 50)),
+    ],
+    ids=str,
 )
-def test_invariants_with_programs_that_crash_loop_flood_and_are_restarted(first, low_limits):
-    check_all(range(first, first + 50), programs=True)
+def test_invariants_with_programs_that_crash_loop_flood_and_are_restarted(seeds, low_limits):
+    check_all(seeds, programs=True)

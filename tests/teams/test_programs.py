@@ -8,6 +8,7 @@ from onbeat.models import ScriptedModel
 from onbeat.protocols import ToolError
 from onbeat.protocols.world import SEND_TO_USER
 from onbeat.teams import CodePlanner, Executor, FastDeep, Planner, Program, Team
+from onbeat.teams.programs import limits
 
 ON = {"enabled": ["programs"]}
 
@@ -157,6 +158,7 @@ await message_user(report["summary"])
         ("await sleep_until(", "line"),
         ("x = = 1", "line 2"),
         ("import requests", "requests"),
+        ("import socket", "no module socket"),
         ("eval('1')", "never run as code"),
         ("open('notes.txt')", "no file"),
         ("async for each in changes(Mail.list): pass", "while item :="),
@@ -180,11 +182,17 @@ def test_a_slip_is_refused_before_anything_runs(line, said):
         ("x = ['a' * 10**6 + str(n) for n in range(100)]", "MemoryError"),
         pytest.param("while True:\n    await Mail.list()", "1000 calls in one minute", marks=pytest.mark.slow),
         ("while True:\n    now()", "10000"),
+        ("await asyncio.gather(*[asyncio.sleep(9) for _ in range(201)])", "at most 200 things"),
+        ("feeds = [notifications('Mail') for _ in range(21)]\nawait Mail.list()\nawait feeds[0].next()", "only 20"),
         (
             "while True:\n    try:\n        await Mail.send(text='x')\n    except Exception:\n        now()",
             "100 writes",
         ),
-        pytest.param("while True:\n    pass", "TimeoutError", marks=pytest.mark.slow),
+        pytest.param(
+            "while True:\n    try:\n        while True:\n            pass\n    except BaseException:\n        pass",
+            "TimeoutError",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_the_sandbox_and_the_limits_hold(line, said, monkeypatch):
@@ -192,6 +200,27 @@ def test_the_sandbox_and_the_limits_hold(line, said, monkeypatch):
     office, requests = alone(run(line))
     assert said in errors(requests[1])[0] and "private" not in errors(requests[1])[0]
     assert len(office.writes) <= 100
+
+
+@pytest.mark.parametrize(
+    ("use", "line"), [("questions", "judge('So?', 1, str)"), ("delegations", "delegate('Mail', 'Go.')")]
+)
+def test_questions_and_delegations_are_limited(use, line, monkeypatch):
+    monkeypatch.setitem(limits.RATES, use, (2, "hour"))
+    steps, worker = [run(f"while True:\n    await {line}")], ScriptedModel(lambda request: "Done.", latency=1)
+    model = ScriptedModel(lambda request: "Yes." if not request.tools else steps.pop() if steps else WAIT, latency=1)
+    office = Office().play(Team(Planner(model), Executor.per_app(worker), **ON))
+    assert f"limited to 2 {use}" in next(each.detail for each in office.of("order") if each.change == "failed")
+    assert len(worker.requests) + sum(not request.tools for request in model.requests) == 2
+
+
+def test_the_documented_modules_work_and_chance_follows_the_seed():
+    code = """
+import re, json, datetime, math, collections, statistics, random
+[datetime.datetime.now().hour, statistics.median([1, 2, 9]), collections.Counter("aab")["a"], random.random()]
+"""
+    one, same, other = (lines(alone(run(code), seed=seed)[1][1])[0]["result"] for seed in (1, 1, 2))
+    assert one[:3] == [7, 2, 2] and one == same != other
 
 
 BROKEN = """

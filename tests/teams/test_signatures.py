@@ -160,3 +160,10 @@ def test_the_text_covers_the_apps_asked_for_and_gives_the_form_of_times():
     text = SIGNATURES.text("Calendar", "my-wiki")
     assert "start_datetime: float (Unix seconds)" in text and "Emails." not in text
     assert not any(line.startswith("Cabs") for line in text.splitlines())
+
+
+def test_apps_with_the_same_tools_are_described_once():
+    free = operation_of(free_slots, writes=False)
+    signatures = Signatures([free.tool("Rooms"), free.tool("Desks")])
+    assert signatures.text().splitlines()[1] == "Desks has the same tools as Rooms, for its own data."
+    assert signatures.text("Desks").startswith("Desks.free_slots(")
