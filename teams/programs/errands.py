@@ -39,7 +39,10 @@ class Errands:
         tool, args = arguments if kind == "write" else (SEND_TO_USER, {"content": arguments[0]})
         if not (receipt := effects.adopted(tool, args)):
             self._count_firing(tool)
-            receipt = await (effects.write(tool, args, key) if kind == "write" else effects.say(*arguments, key))
+            if kind == "write":
+                receipt = await effects.write(tool, args, key)
+            else:
+                receipt = await effects.say(arguments[0], arguments[1], key)
         return receipt.result if kind == "write" else None
 
     def _skip(self, request: Request, done: Done) -> Json:

@@ -58,8 +58,9 @@ def read_source(code: str) -> Source:
     try:
         tokens = [each for each in tokenize.generate_tokens(io.StringIO(text).readline) if each.type not in _LAYOUT]
     except (tokenize.TokenError, SyntaxError, ValueError) as error:
-        line = getattr(error, "lineno", None) or (error.args[1][0] if len(error.args) > 1 else 1)
-        return Source(text, "", names, (f"line {min(line, len(lines) - 1)}: {error.args[0]}",))
+        problem, *place = error.args
+        line = getattr(error, "lineno", None) or (place[0][0] if place else 1)
+        return Source(text, "", names, (f"line {min(line, len(lines) - 1)}: {problem}",))
     for start, end, new in sorted([*_spawns(tokens), *_result(tokens)], reverse=True):
         line = lines[start[0] - 1]
         lines[start[0] - 1] = line[: start[1]] + new + line[end[1] :]

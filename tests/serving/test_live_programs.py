@@ -7,7 +7,7 @@ import pytest
 from live_support import Mail, call, desk, prompt_text
 from office import START, WAIT, Notebook, Office, delegate, errors, lines, task
 
-from onbeat.environment import simulate
+from onbeat.environment import read, simulate, write
 from onbeat.models import ScriptedModel
 from onbeat.protocols import ToolError
 from onbeat.serving import Conversation, Policy
@@ -104,6 +104,42 @@ def test_a_hosts_program_is_checked_and_ends_as_other_orders_do():
 
     simulate(talk)
     assert sorted(to for to, _ in mail.sent) == ["stopped", "stopped", "timed"]
+
+
+def test_a_feed_shows_a_record_that_the_team_acted_on_and_not_one_that_it_made():
+    class Desk:
+        def __init__(self):
+            self.tickets = []
+
+        @read
+        async def list_tickets(self) -> list[dict]:
+            return self.tickets
+
+        @write
+        async def create_ticket(self, ticket_id: str) -> None:
+            self.tickets.append({"ticket_id": ticket_id})
+
+        @write
+        async def star_ticket(self, ticket_id: str) -> None:
+            pass
+
+    code = """
+feed = changes(Desk.list_tickets)
+await asyncio.sleep(10)
+await Desk.create_ticket("ours")
+await Desk.star_ticket("theirs")
+await message_user(str([each["record"]["ticket_id"] for each in await feed.all(now() + 60)]))
+"""
+
+    async def talk():
+        async with Conversation(alone(scripted()), [app := Desk()], policy=ALL) as chat:
+            await chat.orders.add(Program(code=code))
+            await anyio.sleep(5)
+            app.tickets.append({"ticket_id": "theirs"})
+            await anyio.sleep(100)
+            return [said.text for said in await chat.history()]
+
+    assert simulate(talk, start=START) == ["['theirs']"]
 
 
 def killed(team, at, office=None):

@@ -33,7 +33,7 @@ SEEN_AS = {
     "add_item_to_product": "added",
 }
 WRITE = """
-await sleep_until({1})
+await sleep_until({0.time})
 try:
     await {0.app}.{0.function}(**{0.args!r})
 except RuntimeError:
@@ -50,16 +50,11 @@ return seen
 FAMILIES = {ref.family: ref for name in ("time", "time-hard") for ref in reversed(builtin_scenarios(name))}
 
 
-def follower(trace, apps, start, ends):
+def follower(trace, apps, ends):
     """A program that makes a run's writes at their times, and reports all that its feeds show."""
     feeds = ", ".join(f"({app!r}, changes({app}.{read}, every={POLL}))" for app in apps for read in FEEDS.get(app, ()))
-    writes = [each for each in trace.actions if each.source == "agent" and each.writes and each.time < ends - POLL]
-    moves = [
-        # A flat has no date, so one that the team names before the feed has shown it counts as the team's own.
-        WRITE.format(each, max(each.time, start + LATENCY) + POLL if each.app == "RentAFlat" else each.time)
-        for each in writes
-        if each.app != "AgentUserInterface"
-    ]
+    writes = [each for each in trace.actions if each.source == "agent" and each.writes and each.time < ends]
+    moves = [WRITE.format(each) for each in writes if each.app != "AgentUserInterface"]
     return f"feeds = [{feeds}]{''.join(moves)}{REPORT.format(ends)}"
 
 
@@ -68,7 +63,7 @@ def seen_and_happened(scenario):
     ends = scenario.start_time + 250.25
     replies = [
         [
-            call("run_program", code=follower(oracles, {app.name for app in scenario.apps}, scenario.start_time, ends)),
+            call("run_program", code=follower(oracles, {app.name for app in scenario.apps}, ends)),
             WAIT,
         ]
     ]

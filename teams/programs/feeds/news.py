@@ -74,7 +74,9 @@ class Comparison:
     def _we_added(self, found: Found) -> bool:
         if (born := _birth(found.record)) is None:
             # The team may have acted on someone else's new record, as by saving a flat, before this look.
-            return any(each.args.get(self.lists_all) != found.id for each in self._naming(found.id))
+            creates = re.compile(rf"__(create|add|put|insert|upsert)_(new_)?{self.lists_all.removesuffix('_id')}$")
+            named = self._naming(found.id)
+            return any(each.args.get(self.lists_all) != found.id or creates.search(each.tool) for each in named)
         texts = mentioned(found.record)
         for receipt in self.ours:
             if found.id in mentioned(receipt.result):
