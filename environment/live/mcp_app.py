@@ -67,7 +67,7 @@ async def mcp_app(name: str, server: McpServer, tasks: TaskGroup, max_result_byt
     )
     description = server.description or " ".join(instructions.split())[:_MAX_DESCRIPTION]
     left_out = tuple(full for own_name, full in full_names.items() if own_name not in offered)
-    return LiveApp(name, description, tuple(tools), left_out=left_out)
+    return LiveApp(name, description, tuple(tools), left_out=left_out if own_names else (f"{name}__*",))
 
 
 def _warn(problem: str) -> None:

@@ -57,6 +57,7 @@ class LiveWorld(World):
             *(
                 AppInfo(name=a.name, description=a.description, tools=tuple(t.tool for t in a.tools), silent=a.silent)
                 for a in apps
+                if a.tools or not a.left_out
             ),
         )
         self.left_out = [pattern for app in apps for pattern in app.left_out]
