@@ -1,6 +1,7 @@
 """Delegated tasks as their owner holds them, each from its `Delegate` to its one `Report`."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -27,6 +28,7 @@ from .services import Services
 
 OPEN_TASKS = "task"
 """The journal's kind for the goals of open tasks, so that a restart knows which it has lost."""
+ENDED_KEPT = 10
 _STOPPED_FROM_ABOVE = Report(status="cancelled", summary="Stopped with the task above it.")
 
 
@@ -50,6 +52,7 @@ class Tasks:
         self.services, self.owner = services, owner
         self.open: dict[str, Delegation] = {}
         self._held: list[Delegation] = []
+        self._ended: deque[Delegation] = deque(maxlen=ENDED_KEPT)
 
     def add(self, role: Role, id: str, request: Delegate, plan: Plan, *, repeats: bool = False) -> "Delegation":
         """It is held until `start`, so that the executor's first prompt has the orders that are set meanwhile."""
@@ -63,7 +66,12 @@ class Tasks:
             self.owner.start(self._held.pop(0).run)
 
     def remove(self, id: str) -> None:
-        self.open.pop(id, None)
+        if task := self.open.pop(id, None):
+            self._ended.appendleft(task)
+
+    def find(self, id: str) -> "Delegation | None":
+        """Also one that has just ended, since a plan may name a task that was open when its author last looked."""
+        return self.open.get(id) or next((task for task in self._ended if task.id == id), None)
 
     def executor_of(self, id: str) -> Party | None:
         return self.open[id].executor if id in self.open else None

@@ -51,6 +51,15 @@ def test_a_plan_passes_results_on_as_data():
     assert office.calls("Mail")[0][1] == 4
 
 
+def test_a_task_can_follow_one_that_has_just_ended():
+    _, asked = play({
+        "planner": [[delegate(task("Shop", "n")), WAIT], [delegate(task("Mail", after=["n"])), WAIT], "Done."],
+        "Shop": ["One pen."],
+        "Mail": ["Told."],
+    })  # fmt: skip
+    assert lines(asked["Mail"][0], "task")[0]["facts"] == {"n": "One pen."}
+
+
 def test_a_task_after_a_failed_one_is_reported_and_never_started():
     office, _ = play({
         "planner": [[delegate(task("Shop", "a"), task("Mail", "b", after=["a"])), WAIT], "It failed."],
