@@ -52,6 +52,7 @@ class Reach:
         """Raises `ToolError` for what would surely stop the program."""
         source = read_source(code)
         stubs = STUBS + TOP_STUB * role.is_top + STAFF_STUB * bool(role.staff or role.experts) + self._stubs_for(source)
+        stubs += f"{source.implied}\n"
         # The checker would go on taking a name that the program rebinds for the library's.
         stubs += "".join(f"{name}: _t.Any = None\n" for name in NAMES if re.search(_BOUND.format(name), source.text))
         lacking = [f"line {line}: there is no module {name}" for line, name in source.imports if not has_module(name)]

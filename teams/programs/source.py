@@ -16,6 +16,7 @@ from ..context.rendering import shorten
 from .library import NAMES
 
 HEADER_LINES = 2
+_MODULES = ("re", "json", "datetime", "math", "collections", "statistics")
 _LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
 _SPAWNS = ("create_task", "ensure_future")
 _NO_TEXT_AS_CODE = "text is never run as code"
@@ -44,6 +45,8 @@ class Source:
     problems: tuple[str, ...]
     imports: tuple[tuple[int, str], ...] = ()
     """The line and the module of each import at the top level."""
+    implied: str = ""
+    """Imports of the usual modules that it uses, since a refusal for a forgotten one would cost a slow call."""
 
     def place(self, frames: tuple[int, ...]) -> str:
         """The innermost of a traceback's lines that is the program's own, as the start of an error. It may be empty."""
@@ -67,8 +70,9 @@ def read_source(code: str) -> Source:
     in_text = {row for token in tokens for row in range(token.start[0] + 1, token.end[0] + 1)}
     body = [line if row in in_text else f" {line}" for row, line in enumerate(lines, 1)]
     shared = ", ".join(dict.fromkeys([*NAMES, *_globals(tokens)]))
-    function = "\n".join(["async def _program():", f" global {shared}", *body])
-    return Source(text, function, names, tuple(_problems(tokens)), tuple(_imports(tokens)))
+    implied = "".join(f"import {name}; " for name in _MODULES if re.search(rf"(?<![\w.]){name}\.\w", text))
+    function = "\n".join(["async def _program():", f" global {shared}; {implied}", *body])
+    return Source(text, function, names, tuple(_problems(tokens)), tuple(_imports(tokens)), implied)
 
 
 _Edit = tuple[tuple[int, int], tuple[int, int], str]

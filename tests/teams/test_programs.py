@@ -56,6 +56,20 @@ def test_one_slow_call_reacts_on_time_to_everything():
     assert office.of("order")[0].source == ANSWER_EACH
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "return re.findall('[0-9]', json.dumps([math.floor(7.5)]))",
+        "import math\ndef digits():\n    return re.findall('[0-9]', f'{math.floor(7.5)}')\nreturn digits()",
+        "from datetime import datetime\nreturn [str(datetime.fromisoformat('2024-10-07').day)]",
+        "json = {'day': '7'}\nreturn [json.get('day')]",
+    ],
+)
+def test_the_usual_modules_need_no_import(code):
+    _, requests = alone(run(code))
+    assert lines(requests[1])[0]["result"] == ["7"]
+
+
 def test_waits_run_side_by_side_and_the_program_ends_with_the_last():
     code = """
 async def later(seconds, text):
