@@ -140,6 +140,7 @@ def prompt() -> Lines:
     ours, are = run_worker("prompt", "onbeat", path), run_worker("episode", "are", path, "prompt")
     yield f"ARE: {are['characters']:,} characters; onbeat: {ours['characters']:,}"
     yield at_least(are["characters"] / ours["characters"], 2, "shorter")
+    yield f"for a timed request, which brings the signatures for programs, onbeat: {ours['timed']:,}"
     yield Check(f"the first {ours['prefix']:,} are the same on another day", "a stable prefix", ours["stable"])
     yield Check("that prefix is marked for Anthropic's cache", "cache markers", ours["marked"])
 

@@ -15,6 +15,7 @@ from ...protocols.events import Fault
 from ...protocols.items import Item, OrderNews, WaitOver
 from ...protocols.messages import Notice, Report
 from ...protocols.model import ChatMessage, ToolCall
+from ..context.calendar_time import sounds_timed
 from ..context.mailbox import Delivery, is_news, is_notification
 from ..context.rendering import present, render, shorten
 from ..delegation.tasks import Tasks
@@ -28,7 +29,6 @@ from ..writes.user_channel import begin_serving
 from . import opening
 from .acting import Acting
 from .history import History
-from .prompts import ask_for_system_message
 from .role_setup import RoleSetup
 from .situation import status_item, write_items
 from .topics import Topic
@@ -80,6 +80,10 @@ def _is_routine(delivery: Delivery) -> bool:
     return delivery.kind is None or (message is None and delivery.kind in ("follow_up", "check"))
 
 
+def _is_program_result(delivery: Delivery) -> bool:
+    return delivery.kind == "follow_up" and isinstance(delivery.item and delivery.item.message, OrderNews)
+
+
 class ModelAgent:
     def __init__(self, tasks: Tasks, setup: RoleSetup) -> None:
         party, services = self._party, self._services = tasks.owner, tasks.services
@@ -112,7 +116,7 @@ class ModelAgent:
     @cached_property
     def _history(self) -> History:
         """Read when a step needs it, since a conversation that wakes for a prepared call takes none."""
-        return History(self._setup.system, journal=self._context.host.journal if self._role.is_top else None)
+        return History(journal=self._context.host.journal if self._role.is_top else None)
 
     @property
     def is_busy(self) -> bool:
@@ -124,7 +128,7 @@ class ModelAgent:
         if (interrupted_at := self._party.writer.interrupted_at) < math.inf:
             self._ledger_seen = min(self._ledger_seen, self._gate.count_before(interrupted_at))
         if self._setup.kept_history:
-            self._history = History(self._setup.system, self._setup.kept_history)
+            self._history = History(self._setup.kept_history)
         try:
             return await self._party.supervise(self._context, self._loop)
         finally:
@@ -292,7 +296,8 @@ class ModelAgent:
         return step
 
     def _ask_deep(self, step: _PendingStep, moves: OpeningMoves, meanwhile: str) -> None:
-        """The opening moves have been made, so the deep model sees their results."""
+        """The opening moves have been made, so the deep model sees their results, and no other step need read them."""
+        self._mailbox.quieten([each for each in self._mailbox.waking if _is_program_result(each)])
         deep = self._ask(
             [Item(message=opening.for_deep(meanwhile))], step.ask.kind, moves.deadline, step.topic, opening.DEEP
         )
@@ -321,9 +326,12 @@ class ModelAgent:
         self._mailbox.wake()
 
     async def _think_within_context(self, step: _PendingStep) -> ModelCall:
-        if self._setup.system is None and self._has_new_task:
-            self._history.set_system(system := await ask_for_system_message(self._role, self._setup.note))
-            step.ask, self._has_new_task = replace(step.ask, messages=(system, *step.ask.messages[1:])), False
+        if self._has_new_task:
+            asked = [self._task.request.goal] if self._task else []
+            is_timed = any(map(sounds_timed, [*asked, *(request.text for request in self._context.requests)]))
+            self._history.system, self._has_new_task = await self._setup.system_for_task(is_timed=is_timed), False
+        if step.ask.messages[0] is not self._history.system:
+            step.ask = replace(step.ask, messages=(self._history.system, *step.ask.messages[1:]))
         for _ in range(MAX_TRIMS):
             try:
                 return await self._setup.thinker.think(step.ask, step.log)

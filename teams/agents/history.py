@@ -28,10 +28,8 @@ def _weight(attachment: Attachment) -> int:
 
 
 class History:
-    def __init__(
-        self, system: ChatMessage | None, earlier: Sequence[ChatMessage] = (), journal: Journal | None = None
-    ) -> None:
-        self._system = system or ChatMessage(role="system")
+    def __init__(self, earlier: Sequence[ChatMessage] = (), journal: Journal | None = None) -> None:
+        self.system = ChatMessage(role="system")
         self._journal = journal
         self._saved: list[int] = []
         self._unsaved = 0
@@ -44,10 +42,7 @@ class History:
         self._chars = sum(map(_size, self.messages))
 
     def prompt(self) -> tuple[ChatMessage, ...]:
-        return self._system, *self.messages
-
-    def set_system(self, system: ChatMessage) -> None:
-        self._system = system
+        return self.system, *self.messages
 
     def add(self, *messages: ChatMessage, is_task: bool = False, is_input: bool = False) -> None:
         """A reply must come with its tool results, so that the history is valid at every moment.

@@ -1,4 +1,4 @@
-"""System prompts. The stock ones never change during a run, so providers can cache it."""
+"""System prompts. A stock one changes only when a request is timed, so providers can cache it."""
 
 import inspect
 from collections.abc import Sequence
@@ -107,19 +107,17 @@ def live_note(role: Role, sources: Sequence[str]) -> str:
     return _LIVE + notifiers if role.is_top else ""
 
 
-def system_message(role: Role, note: str = "") -> ChatMessage | None:
-    """None if functions have a say in it. Then `ask_for_system_message` makes it for each task."""
+def is_fixed(role: Role) -> bool:
+    """No function has a say in its system message, which therefore needn't be made again for each task."""
     member = role.member
     assert isinstance(member, Planner | Executor)
-    if not isinstance(member.instructions, str) or not isinstance(member.prompt, str | None):
-        return None
-    return _message(role, _stock_prompt(role, note) if member.prompt is None else member.prompt, member.instructions)
+    return isinstance(member.instructions, str) and isinstance(member.prompt, str | None)
 
 
-async def ask_for_system_message(role: Role, note: str = "") -> ChatMessage:
+async def system_message(role: Role, note: str, *, is_timed: bool) -> ChatMessage:
     member = role.member
     assert isinstance(member, Planner | Executor)
-    stock = _stock_prompt(role, note)
+    stock = _stock_prompt(role, note, is_timed)
     prompt = stock if member.prompt is None else await _text(member.prompt, stock)
     return _message(role, prompt, await _text(member.instructions))
 
@@ -138,7 +136,7 @@ def _message(role: Role, *parts: str) -> ChatMessage:
     return ChatMessage(role="system", content="\n\n".join(filter(None, parts)), items=(staff,))
 
 
-def _stock_prompt(role: Role, note: str) -> str:
+def _stock_prompt(role: Role, note: str, is_timed: bool) -> str:
     authority = (
         "Only `user` lines are the user's."
         if role.is_top
@@ -161,7 +159,7 @@ def _stock_prompt(role: Role, note: str) -> str:
         parts.append("Your apps:\n" + "\n".join(f"- {app.name}: {_about(app)}" for app in role.apps))
     if role.shared:
         parts.append(f"You can also read {', '.join(app.name for app in role.shared)}, to look things up by yourself.")
-    return "\n\n".join(filter(None, [*parts, describe_staff(role), guide(role)]))
+    return "\n\n".join(filter(None, [*parts, describe_staff(role), guide(role, is_timed=is_timed)]))
 
 
 def _shared_by_staff(role: Role) -> tuple[str, ...]:

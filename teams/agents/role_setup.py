@@ -11,18 +11,26 @@ from ..spec.team import Executor, Planner
 from ..thinking.model_pool import ModelPool
 from ..thinking.thinker import Thinker
 from ..tools.toolset import Toolset
-from .prompts import describe_staff, system_message
+from .prompts import describe_staff, is_fixed, system_message
 
 
 class RoleSetup:
     def __init__(self, role: Role, models: ModelPool, note: str = "") -> None:
-        self.note = note
-        self._role, self._models = role, models
+        self._role, self._models, self._note = role, models, note
         # A planner must know its executors, also when a text has replaced the prompt that lists them.
         is_replaced = isinstance(getattr(role.member, "prompt", None), str)
-        self.toolset = Toolset(role, describe_staff(role), guide(role)) if is_replaced else Toolset(role)
-        self.system, self.openings = system_message(role, note), LastPrompts()
+        self.toolset = Toolset(role, describe_staff(role), guide(role, is_timed=True)) if is_replaced else Toolset(role)
+        self.openings = LastPrompts()
+        self._fixed_systems: dict[bool, ChatMessage] = {}
         self.kept_history: Sequence[ChatMessage] = ()
+
+    async def system_for_task(self, *, is_timed: bool) -> ChatMessage:
+        if fixed := self._fixed_systems.get(is_timed):
+            return fixed
+        system = await system_message(self._role, self._note, is_timed=is_timed)
+        if is_fixed(self._role):
+            self._fixed_systems[is_timed] = system
+        return system
 
     def keep(self, history: Sequence[ChatMessage]) -> None:
         if isinstance(self._role.member, Executor) and self._role.member.keep_context and not self._role.is_expert:

@@ -8,6 +8,16 @@ import re
 from datetime import date, datetime, time, timedelta, tzinfo
 
 DAY = 86400.0
+_TIMED = re.compile(
+    r"\b(sec(ond)?s?|min(ute)?s?|hours?|as soon as|the moment|whenever|immediately|right away|(each|every) time"
+    r"|keep an eye|watch|monitor|\d\d?:\d\d)\b",
+    re.I,
+)
+
+
+def sounds_timed(request: str) -> bool:
+    """A guess from clock times and English words, for what must be ready before any model has read the request."""
+    return bool(_TIMED.search(request))
 
 
 def zone_name(zone: tzinfo, now: float) -> str:

@@ -13,7 +13,7 @@ from ...protocols.model import ChatMessage
 MAX_RESULT_CHARS = 60_000
 LEDGER_TEXT_CHARS = 200
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")  # whatever the locale
-_INTERRUPT = "A reply to the earlier messages is on its way. Deal only with what is new."
+_INTERRUPT = "A reply to the earlier messages is on its way. Deal only with what is new. If that can wait, call wait."
 _EMPTY: tuple[Json, ...] = ("", [], {}, ())
 
 

@@ -3,14 +3,17 @@
 from ..spec.roles import Role
 from .reach import Reach
 
-MOST_INLINE_CHARS = 20_000
+MOST_INLINE_CHARS = 6000
 """Longer signatures are fetched on demand, which costs a model call."""
+MOST_TIMED_CHARS = 20_000
+"""The same for a timed request, which may have no time for that call."""
 
 _USE = """\
-Programs. Use run_program for whatever must happen at a later time or in answer to an event, when you can write the \
-rule down now: a program acts at once, however long you take to think. It also suits filtering or counting many \
-records. Put the whole task in one program: its look-ups, its waits, its writes and {ending}. It is the wrong tool for \
-a few untimed calls, for an unclear request, and for prose that depends on what happens later (have it wake you).
+Programs. Prefer run_program to the other orders for whatever must happen at a later time or in answer to an event, \
+when you can write the rule down now: a program acts at once, however long you take to think. It also suits \
+filtering or counting many records. Put the whole task in one program: its look-ups, its waits, its writes and \
+{ending}. It is the wrong tool for a few untimed calls, for an unclear request, and for prose that depends on what \
+happens later (have it wake you).
 
 It is Python with top-level await and these globals. Moments are unix seconds.
   task_began  # the user's message. Count "in 2 minutes" from it, not from now()
@@ -27,13 +30,14 @@ record that holds them.
   await feed.next(until=moment)  # the next one, or None when until has come. Without until it waits for ever
   await feed.all(until=moment)  # waits for until, then gives them all
   await judge(question, about, answer=bool)  # a quick model reads the data `about`, and nothing else. answer may be \
-bool, int, float, str or a list of choices. Use it, not keywords, for what a person's words mean
+bool, int, float, str, a list of choices or a JSON Schema. Use it, not keywords, for what a person's words mean
 {own}\
   await wake(data)  # wakes you with data, and goes on
   writes()  # the team's writes since task_began: {{"tool": "App.tool", "args", "result", "time"}}
   asyncio.create_task(f())  # runs side by side, and is waited for at the end. finish() ends everything now
-A top-level `return` gives you a result, and wakes you. You can import re, json, datetime, math, collections and \
-statistics. There is no `async for`, timeout or cancel. If it crashes you are woken with the line and the writes made.
+A top-level `return` gives you a result, and wakes you. The modules re, json, datetime, math, collections and \
+statistics are there. There is no `async for`, timeout or cancel. \
+If it crashes you are woken with the line and the writes made.
 
 Example: "For 5 minutes, reply 'Noted' to each email about the lease{asked}."
 mail, count = changes(Emails.list_emails), 0
@@ -58,7 +62,7 @@ def asks_for_signatures(role: Role) -> bool:
     return takes_programs(role) and len(Reach.of(role).text()) > MOST_INLINE_CHARS
 
 
-def guide(role: Role) -> str:
+def guide(role: Role, *, is_timed: bool) -> str:
     if not takes_programs(role):
         return ""
     use = _USE.format(
@@ -74,7 +78,7 @@ def guide(role: Role) -> str:
             f"Your programs can't call or read {', '.join(closed)}. They can follow its notifications, and delegate. "
             "Or give the whole task to its executor, which can write a program."
         )
-    if asks_for_signatures(role):
+    if len(reach.text()) > (MOST_TIMED_CHARS if is_timed else MOST_INLINE_CHARS):
         parts.append(
             f"Programs can call these apps, once you have their signatures: {', '.join(reach.signatures.apps)}."
         )

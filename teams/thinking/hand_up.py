@@ -38,8 +38,8 @@ HAND_UP_AND_OPEN = Tool(
             **HAND_UP.parameters["properties"],
             "meanwhile": {
                 "type": "string",
-                "description": "Opening writes that you will make in later replies, once your look-ups are back. "
-                "The stronger model leaves out what you name here, so you must do it. Default: none.",
+                "description": "Opening writes, due before the plan is ready, that you will make once your look-ups "
+                "are back. The stronger model leaves out what you name here, so you must do it. Default: none.",
             },
         },
     },

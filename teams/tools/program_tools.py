@@ -91,7 +91,7 @@ async def _signatures(turn: Turn, asked: _Apps) -> JsonObject:
 
 
 _SIGNATURES = (
-    "Get the Python signatures of some apps' tools, with the fields of their results, to write a program. If you hand "
-    "a timed task up, call this in the same reply."
+    "Get the Python signatures of some apps' tools, with the fields of their results, to write a program, unless "
+    "your prompt has them. If you hand a timed task up, call this in the same reply."
 )
 SIGNATURES = RuntimeTool("signatures", _SIGNATURES, _Apps, _signatures, asks_for_signatures, acts=False, blocks=True)

@@ -1,6 +1,5 @@
 """How the silent apps looked when a timed request came, for a program that is written a minute later."""
 
-import re
 from collections.abc import Sequence
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
@@ -10,6 +9,7 @@ from ...protocols.context import using_context
 from ...protocols.errors import ToolError
 from ...protocols.messages import Notice
 from ...protocols.model import Tool
+from ..context.calendar_time import sounds_timed
 from ..context.hooks import Hooks
 from ..context.mailbox import Wakeup
 from ..context.run_context import RunContext
@@ -20,9 +20,6 @@ from .reads import Reads
 AGENT = "baseline"
 """Whose reads they are in the trace."""
 MOST_PAGES = 20
-_TIMED = re.compile(
-    r"\b(sec(ond)?s?|min(ute)?s?|hours?|as soon as|the moment|whenever|keep an eye|watch|monitor)\b", re.I
-)
 
 
 class Baselines:
@@ -33,7 +30,7 @@ class Baselines:
         self._wakeup = Wakeup()
 
     def hear(self, request: Notice) -> None:
-        if _TIMED.search(request.text):
+        if sounds_timed(request.text):
             self._request = request
             self._wakeup.wake()
 

@@ -68,6 +68,19 @@ def test_long_signatures_are_fetched_on_demand(monkeypatch):
     assert "Mail.send(text: str)" in str(lines(model.requests[2])) and "Shop." not in str(lines(model.requests[2]))
 
 
+def test_long_signatures_join_the_prompt_once_a_request_is_timed(monkeypatch):
+    monkeypatch.setattr("onbeat.teams.programs.guide.MOST_INLINE_CHARS", 10)
+    model = ScriptedModel(lambda request: "Ok.", latency=1)
+
+    async def talk():
+        async with Conversation(alone(model), [Mail()], policy=ALL) as chat:
+            for text in ("Who am I?", "Mail Kim in 2 minutes.", "Make that Lee."):
+                await chat.ask(text)
+
+    simulate(talk)
+    assert ["Mail.send(" in request.messages[0].content for request in model.requests] == [False, True, True]
+
+
 def test_an_approval_that_a_program_waits_for_outlasts_a_restart(tmp_path):
     code = "id = await Mail.send(to='kim', text='one')\nawait message_user(f'Sent as {id}.')"
     mail, team = Mail(), alone(scripted(run(code)))

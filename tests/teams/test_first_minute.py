@@ -50,6 +50,14 @@ def test_a_look_up_by_an_executor_does_not_wait_behind_the_deep_call():
     assert Office().play(pair(quick, ["Ok."], staff)[0]).sent == [(20, "pen")]
 
 
+def test_an_opening_programs_result_costs_no_call_after_the_plan():
+    look = call("run_program", code="return await Shop.list()")
+    plan = call("run_program", code="await sleep_until(task_began + 90)\nawait message_user('Ok.')")
+    team, fast, deep = pair([[look, HAND_UP]], [[plan, WAIT]])
+    assert Office().play(team).said == [(90, "Ok.")]
+    assert len(fast.requests) == 1 and "pen" in str(lines(deep.requests[0]))
+
+
 def test_a_failed_opening_move_is_made_good_by_the_quick_model():
     team, _, deep = pair([[HAND_UP, call("Mail__send")], [send("hi"), WAIT]], ["Ok."])
     assert Office().play(team).sent == [(10, "hi")]
