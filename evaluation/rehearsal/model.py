@@ -73,6 +73,7 @@ class Rehearsal:
         self._seed = f"{seed}/{scenario.id}"
         self._outlines: dict[int, Outline] = {}
         self._memories: dict[str, Memory] = {}
+        self._sizes: dict[int, tuple[Tool, int]] = {}
 
     def model(self, spec: ModelSpec) -> Model:
         options = check_rehearsal_name(spec)
@@ -103,6 +104,13 @@ class Rehearsal:
                 calls = [hand_up] if hand_up else decide(now, request)
         used = [value for value in now.progress.unfounded if holds([made.args for made in calls], value)]
         return ModelReply(content=UNFOUNDED + to_json(used) if used else "", tool_calls=tuple(calls))
+
+    def size_of(self, tool: Tool) -> int:
+        """The characters that a provider is sent. The tool is kept, so that no other gets its id."""
+        if id(tool) not in self._sizes:
+            sent = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+            self._sizes[id(tool)] = tool, len(to_json(sent))
+        return self._sizes[id(tool)][1]
 
     def _outline(self, messages: int = 0) -> Outline:
         """The plan for the user's first messages, or for all so far. It stands for what a brief would say in words."""
@@ -159,7 +167,7 @@ class _RehearsalModel:
 
     def _usage(self, request: ModelRequest, calls: list[ToolCall], text: str) -> Usage:
         read = sum(len(message.content) + sum(map(_size, message.tool_calls)) for message in request.messages)
-        read = (read + sum(map(_rough_size, request.tools))) // CHARS_PER_TOKEN
+        read = (read + sum(map(self._rehearsal.size_of, request.tools))) // CHARS_PER_TOKEN
         written = (len(text) + sum(map(_size, calls))) // CHARS_PER_TOKEN
         spec = self._spec
         cost = (read * (spec.input_price or 0) + written * (spec.output_price or 0)) / 1e6
@@ -168,10 +176,6 @@ class _RehearsalModel:
 
 def _size(call: ToolCall) -> int:
     return len(call.name) + len(to_json(call.args))
-
-
-def _rough_size(tool: Tool) -> int:
-    return len(tool.name) + len(tool.description) + 60 + 45 * len(tool.parameters.get("properties", ()))
 
 
 def _slip(calls: list[ToolCall], request: ModelRequest, chance: Random) -> list[ToolCall]:

@@ -142,3 +142,12 @@ def test_what_was_read_is_remembered_when_the_history_is_cut():
     trace = play(scenario, preset("single", "rehearsal/1s"))
     assert any("to fit the context" in message.content for _, messages, _ in trace.prompts() for message in messages)
     assert trace.verdict.outcome == "pass"
+
+
+def test_it_counts_a_token_for_four_characters_of_the_prompt_and_its_tools():
+    trace = play(builtin_scenarios("time-repeat-01")[0].load(), preset("routed", "rehearsal/2s"))
+    _, messages, tools = next(trace.prompts())
+    schemas = [tool.model_dump_json(include={"name", "description", "parameters"}) for tool in tools]
+    characters = len("".join([*schemas, *(message.content for message in messages)]))
+    usage = next(event.reply.usage for event in trace.events if event.type == "call_ended")
+    assert usage.input_tokens == pytest.approx(characters / 4, rel=0.01)
