@@ -43,6 +43,10 @@ class Plan:
     is_awaited: bool = False
     """A program takes the report, so it isn't sent to the owner."""
     reported: set[str] = field(default_factory=set[str])
+    look_ups: set[str] = field(default_factory=set[str])
+    """Those that reported with no write, so that someone must read what they found."""
+    followed: set[str] = field(default_factory=set[str])
+    """Those whose results go to a task of a later plan."""
 
 
 class Tasks:
@@ -218,6 +222,9 @@ class Delegation:
     def follow(self, inputs: "Sequence[Delegation]") -> None:
         """Begin only when these are done, with their results among the facts."""
         self._inputs = inputs
+        for earlier in inputs:
+            if earlier._plan is not self._plan:
+                earlier._plan.followed.add(earlier.id)
 
     async def run(self) -> Report:
         report = _STOPPED_FROM_ABOVE
@@ -292,6 +299,8 @@ class Delegation:
         self.report = report = report.model_copy(update={"summary": summary, "receipts": tuple(self.task.receipts)})
         self._tasks.remove(self.id)
         plan.reported.add(self.id)
+        if not report.receipts:
+            plan.look_ups.add(self.id)
         self.closed.set()
         if self._context.closing and self._context.host.journal:  # the next run takes up its orders
             self._context.record_message(self.executor.name, owner.name, report, self.task.announce())
@@ -329,6 +338,8 @@ class Delegation:
     def _leaves_nothing_to_decide(self, report: Report) -> bool:
         services, owner = self._tasks.services, self._owner
         if self._plan.is_quiet and (self._tasks.open or any(order.wakes for order in self._book.known_to(owner))):
+            return True
+        if self._plan.followed and self._plan.look_ups <= self._plan.followed and self._tasks.open:
             return True
         if not (owner.role.is_top and self._has_watched and report.receipts) or services.user.owes_answer:
             return False

@@ -30,8 +30,8 @@ class _Task(Settings):
     facts: JsonObject = Field(default_factory=dict, description="Ids and values that you know. Default: none.")
     after: tuple[str, ...] = Field(
         default=(),
-        description="Ids of tasks that must be done first. Their results join its facts. If one ends as partial or "
-        "failed, this task is not started. Default: it starts at once.",
+        description="Ids of tasks that must be done first. The result, or else the summary, of each joins its "
+        "facts. If one ends as partial or failed, this task is not started. Default: it starts at once.",
     )
     result_schema: JsonObject | None = Field(default=None, description="A JSON Schema for its result. Default: none.")
     due_in: Seconds | None = Field(default=None, description=f"{_DUE_IN} Default: no deadline.")

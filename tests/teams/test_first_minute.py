@@ -58,6 +58,16 @@ def test_an_opening_programs_result_costs_no_call_after_the_plan():
     assert len(fast.requests) == 1 and "pen" in str(lines(deep.requests[0]))
 
 
+def test_a_look_up_that_the_plan_has_passed_on_does_not_wake_the_planner():
+    plan = [delegate(task("Mail", "b", after=["a"])), WAIT]
+    shop = [call("wait", seconds=60), call("report", summary="A pen.")]
+    staff = {"Shop": shop, "Mail": [[send("pen"), call("report", summary="Sent.")]]}
+    team, fast, deep = pair([[HAND_UP, delegate(task("Shop", "a"))], "Ok."], [plan, "Ok."], staff)
+    office = Office().play(team)
+    assert office.sent == [(80, "pen")] and len(fast.requests) + len(deep.requests) == 3
+    assert office.said[0][0] > 80
+
+
 def test_a_failed_opening_move_is_made_good_by_the_quick_model():
     team, _, deep = pair([[HAND_UP, call("Mail__send")], [send("hi"), WAIT]], ["Ok."])
     assert Office().play(team).sent == [(10, "hi")]
