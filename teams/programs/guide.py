@@ -33,8 +33,8 @@ record that holds them.
 bool, int, float, str, a list of choices or a JSON Schema. Use it, not keywords, for what a person's words mean
 {own}\
   await wake(data)  # wakes you with data, and goes on
-  writes()  # the team's writes since task_began: {{"tool": "App.tool", "args", "result", "time"}}. A message to the user \
-has the tool "AgentUserInterface.send_message_to_user"
+  writes()  # the team's writes since task_began: {{"tool": "App.tool", "args", "result", "time"}}. A message to \
+the user has the tool "AgentUserInterface.send_message_to_user"
   asyncio.create_task(f())  # runs side by side, and is waited for at the end. finish() ends everything now
 A top-level `return` gives you a result, and wakes you. The modules re, json, datetime, math, collections and \
 statistics are there. There is no `async for`, timeout or cancel. \
