@@ -101,11 +101,13 @@ def priced(seconds, price=1):
 
 
 def test_a_stopped_search_resumes_to_the_same_answer_and_its_team_file_runs(tmp_path):
-    asked = {"planner": priced(1), "executors": [priced(70)], "apps": {"Contacts": [priced(1, 9), priced(2), "none"]}}
+    # The write is due by 85 s, so one call of the usual executor is too slow, however early it is asked.
+    asked = {"planner": priced(1), "executors": [priced(90)], "apps": {"Contacts": [priced(1, 9), priced(2), "none"]}}
     asked |= {"shape": "planner", "budget": 5}
     whole = search(errands(5), **asked)
     assert whole.findings.chosen.endswith("Contacts=rehearsal/2s") and whole.findings.held_out.value == 1
     assert whole.team.models()["Contacts"] == priced(2)
+    assert [each.models["Contacts"] for each in whole.findings.standings if not each.passed] == ["none"]
 
     def interrupt(_):
         if len((tmp_path / "results.jsonl").read_bytes().splitlines()) > 4:
