@@ -126,12 +126,13 @@ def main():
     parser.add_argument("--limit", type=int, help="use only the first N scenarios of each split")
     parser.add_argument("--strong", default="20s", help="the strong model's latency (default: 20s)")
     parser.add_argument("--light", default="5s", help="the light model's latency (default: 5s)")
+    parser.add_argument("--workers", type=int, help="processes (default: one for each core)")
     args = parser.parse_args()
     if args.strong == args.light:
         parser.error("the models are told apart by their latency, so give two different ones")
     strong, light = f"rehearsal/{args.strong}", f"rehearsal/{args.light}"
     is_met = True
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(args.workers) as pool:
         for split in args.splits or SPLITS:
             references = builtin_scenarios(split)[: args.limit]
             print(f"\n## {split}: {len(references)} scenarios, strong {args.strong}, light {args.light}\n")
