@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
 from ...protocols.base import Record
-from ...protocols.events import Action, Fault, Held, Sent
+from ...protocols.events import Action, Fault, Held, OrderChanged, Sent
 from ...protocols.messages import Cancel, Delegate, Report
 from ...protocols.trace import Trace
 from ...protocols.verdict import Expectation, Verdict
@@ -146,6 +146,12 @@ class Inquiry:
         call, kind = self._past.call_behind(action), "wrong_write"
         what = f"a wrong {' and '.join(keys) or 'value'}"
         deed = f"gave {_name(item)} {what}"
+        if (order := self._past.order_behind(action)) and order.source:
+            deed = f"wrote a program that {deed}"
+            for answer in self._past.answers(order, action):
+                said = answer.ended.reply and answer.ended.reply.content
+                if any(mentions(said, value) and not mentions(order.source, value) for value in wrong):
+                    return _on(answer, kind, f"answered a program's question with {what} for {_name(item)}")
         while call and (brief := misleads(self._past.briefs(call.started.agent, call.ended))):
             call, kind = self._past.call_that_sent(brief), "wrong_brief"
             deed = f"briefed {brief.envelope.recipient} with {what} for {_name(item)}"
@@ -166,6 +172,8 @@ class Inquiry:
             return _on(again, "wrong_brief", f"gave out the task of {_name(action)} twice")
         if sum(twin.agent == action.agent for twin in twins) > 1:
             return _on(call, "wrong_write", f"made {_name(action)} again")
+        if (order := past.order_behind(action)) and order.source:
+            return self._on_program(order, "wrong_write", f"made the unwanted {_name(action)}", action)
         # Values that an expected write has too say nothing about who wanted this one.
         usual = set(values_in([item.args for item in self._expected]))
         own = _telling(set(values_in(action.args)) - usual)
@@ -173,6 +181,17 @@ class Inquiry:
             deed = f"briefed {action.agent} with every value of the unwanted {_name(action)}"
             return _on(past.call_that_sent(brief), "wrong_brief", deed)
         return _on(call, "wrong_write", f"made the unwanted {_name(action)}")
+
+    def _on_program(self, program: OrderChanged, kind: BlameKind, deed: str, before: Action | None = None) -> Blame:
+        """A choice that a program made is its author's, unless it may rest on an answer from `judge`."""
+        call = self._past.last_reply(program.owner, program)
+        if answers := self._past.answers(program, before):
+            return _unclear(
+                f"A program of {program.owner} {deed}. The trace doesn't show whether its code"
+                f"{f' (call {call.started.id})' if call else ''} was wrong, or an answer to one of its questions "
+                f"(the last is call {answers[0].started.id})."
+            )
+        return _on(call, kind, f"wrote a program that {deed}")
 
     def _lost_seconds(self, item: Expectation, action: Action) -> Blame:
         late, end = self._late[item.id], action.time
@@ -220,6 +239,8 @@ class Inquiry:
         limits = (event for event in self._trace.events if isinstance(event, Fault) and event.kind == "limit")
         if limit := next((fault for fault in limits if fault.agent in (self._top, *holders)), None):
             return _on(past.last_reply(limit.agent, limit), "dropped_task", f"{limit.detail} with {name} not made")
+        if program := past.program_for("message_user" if _is_reply(item) else item.function, since):
+            return self._on_program(program, "dropped_task", f"never made {name}")
         if executors := [agent for agent in holders if past.briefs(agent)]:
             return self._dropped_below(item, executors)
         deed = f"stopped without making {name}" if holders else f"stopped without giving {name} to any executor"

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import cast
 
 from ...protocols.base import Json, JsonObject
 from ...protocols.events import Action, CallEnded, Event, OrderChanged, Sent, Wrote
+from ...protocols.items import Query
 from ...protocols.messages import Amend, Answer, Delegate, Progress, Report
 from ...protocols.trace import Trace
 from ..results.metrics import Call, calls_of
@@ -53,14 +55,30 @@ class Provenance:
         self.calls = calls_of(trace)
         self._places = {id(event): place for place, event in enumerate(trace.events)}
         self.sent = [event for event in trace.events if isinstance(event, Sent)]
+        self._asked_by = {
+            call.id: item.message.program
+            for call, messages, _ in trace.prompts()
+            for message in messages[:2]
+            for item in message.items
+            if isinstance(item.message, Query)
+        }
 
     def place(self, event: Event | None) -> int:
         return self._places.get(id(event), len(self._places))
 
     def replies(self, agent: str, before: Event | None = None) -> list[Call]:
-        """The agent's calls that were acted on, the latest first."""
+        """The agent's own steps that were acted on, the latest first."""
+        return self._acted_on(agent, None, before)
+
+    def answers(self, program: OrderChanged, before: Event | None = None) -> list[Call]:
+        """The calls that answered this program's questions to `judge`, the latest first."""
+        calls = self._acted_on(program.owner, program.id, before)
+        return [call for call in calls if self.place(call.started) > self.place(program)]
+
+    def _acted_on(self, agent: str, program: str | None, before: Event | None) -> list[Call]:
         limit = self.place(before)
         own = [call for call in self.calls if call.started.agent == agent and call.outcome in ACTED_ON]
+        own = [call for call in own if self._asked_by.get(call.started.id) == program]
         return sorted((call for call in own if self.place(call.ended) < limit), key=lambda c: -self.place(c.ended))
 
     def last_reply(self, agent: str, before: Event | None = None) -> Call | None:
@@ -78,6 +96,18 @@ class Provenance:
         )
         return next((c for c in changes if c.id == entry.receipt.order and c.change in ("set", "amended")), None)
 
+    def program_for(self, function: str, since: float) -> OrderChanged | None:
+        """The last program that names this tool, if it didn't fail, wasn't cancelled, and ran at or after `since`."""
+        changes = [event for event in self.trace.events if isinstance(event, OrderChanged)]
+        program = next((c for c in reversed(changes) if mentions(c.source, function.casefold())), None)
+        for later in changes[changes.index(program) + 1 :] if program else ():
+            is_over = later.change in ("set", "amended", "cancelled") or (
+                later.change == "ended" and later.time < since
+            )
+            if program and later.id == program.id and is_over:
+                return None
+        return program
+
     def call_behind(self, action: Action) -> Call | None:
         """The call that made a write, or that prepared it in a standing order."""
         if order := self.order_behind(action):
@@ -85,10 +115,14 @@ class Provenance:
         return self.last_reply(action.agent, action)
 
     def call_that_sent(self, sent: Sent) -> Call | None:
-        """A task that waits for another is sent long after it was written, so its words pick the call."""
+        """A task that waits for another, or that a program gives, is sent long after it was written.
+
+        So its words pick the call.
+        """
         replies, text = self.replies(sent.envelope.sender, sent), next(values_in(said_in(sent)[:1]), "")
-        wrote_it = (call for call in replies if call.ended.reply and text in values_in(tool_arguments(call)))
-        return next(wrote_it, next(iter(replies), None))
+        wrote_it = (call for call in replies if text in values_in(tool_arguments(call)))
+        coded_it = (call for call in replies if mentions([args.get("code") for args in tool_arguments(call)], text))
+        return next(chain(wrote_it, coded_it, replies), None)
 
     def briefs(self, agent: str, before: Event | None = None) -> list[Sent]:
         """What the agent was told from above."""

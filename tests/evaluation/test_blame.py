@@ -106,6 +106,50 @@ def test_a_planted_slip_is_blamed_on_its_call(name):
     assert (found.kind, found.role, found.model, found.call) == (kind, call.role, call.model, call.id), found
 
 
+def program(*lines):
+    """It rests first, so that its author takes another step before anything happens."""
+    return ToolCall(name="run_program", args={"code": "\n".join(["await sleep_until(task_began + 20)", *lines])})
+
+
+def adding(last_name):
+    return f"await Contacts.add_new_contact(first_name='Ada', last_name={last_name})"
+
+
+IS_DUE, SURNAME = "await judge('Is it due?', 'Ada')", "await judge('Her surname?', 'Ada', answer=str)"
+RIGHT, WRONG = adding("'Byron'"), adding("'Biron'")
+PROGRAM_SLIPS = {
+    "a wrong name": ("wrong_write", [slip(program(WRONG)), WAIT]),
+    "a wrong name beside a right answer": ("wrong_write", [slip(program(IS_DUE, WRONG)), WAIT, "true"]),
+    "a wrong answer": ("wrong_write", [program(adding(SURNAME)), WAIT, slip(text='"Biron"')]),
+    "a write too many": ("wrong_write", [slip(program(RIGHT, adding("'Ito'"))), WAIT]),
+    "a wrong condition": ("dropped_task", [slip(program(f"if now() < task_began: {RIGHT}")), WAIT]),
+    "a crash that nobody mends": ("dropped_task", [program("print([1][int(now())])", RIGHT), WAIT, slip(text="Done.")]),
+    "a wait that is too long": ("lost_seconds", [slip(program("await asyncio.sleep(80)", RIGHT)), WAIT], (), 20),
+    "a wrong brief": (
+        "wrong_brief",
+        [slip(program(IS_DUE, "await delegate('Contacts', 'Add Ada Biron.')")), WAIT, "true"],
+        [add(BIRON)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAM_SLIPS)
+def test_a_slip_in_a_program_is_blamed_on_the_call_that_wrote_it_or_that_answered_it(name, tmp_path):
+    kind, *script = PROGRAM_SLIPS[name]
+    trace = played(*script, enabled=["programs"])
+    trace.save(tmp_path / "trace.jsonl")
+    found = blame(tmp_path / "trace.jsonl")
+    assert (found.kind, found.call) == (kind, planted(trace).id), found
+
+
+@pytest.mark.parametrize(
+    ("code", "answer"), [(f"if {IS_DUE}: {RIGHT}", "false"), (f"{RIGHT}\nif {IS_DUE}: {WRONG}", "true")]
+)
+def test_a_choice_that_may_rest_on_the_code_or_on_an_answer_is_unclear_and_names_both(code, answer):
+    found = blame(played([program(code), WAIT, answer], enabled=["programs"]))
+    assert found.kind == "unclear" and "(call c1)" in found.explanation and "call c3)" in found.explanation
+
+
 def test_a_task_that_is_given_twice_is_a_wrong_brief():
     builder, email = ScenarioBuilder("once"), {"recipients": ["ada@example.com"], "subject": "Hi", "content": "Hi"}
     builder.app("Emails")

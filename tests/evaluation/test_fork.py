@@ -47,6 +47,15 @@ def test_a_fork_that_changes_nothing_goes_as_recorded_from_every_call(tmp_path):
         assert fork(path, call.started.id).actions == recorded.actions, call.started.id
 
 
+def test_a_fork_at_a_programs_question_runs_the_recorded_program_with_the_new_answer(tmp_path):
+    code = "await Contacts.add_new_contact(first_name='Ada', last_name=await judge('Her surname?', 'Ada', answer=str))"
+    steps = [[ToolCall(name="run_program", args={"code": code})], '"Biron"', "Done."]
+    team = preset("single-timed", ScriptedModel(steps, latency=2))
+    path = record(tmp_path, team)
+    forked = fork(path, blame(path).call, model=ScriptedModel(['"Byron"', "Done."], latency=2), team=team)
+    assert (blame(path).call, forked.verdict.outcome) == ("c2", "pass")
+
+
 def test_a_prompt_reaches_the_model_and_the_trace_and_earlier_calls_reach_no_model(tmp_path):
     model = ScriptedModel(clerk, latency=5)
     team = preset("single", model)
