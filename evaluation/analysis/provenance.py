@@ -1,7 +1,7 @@
 """Follows a trace backwards: from a write or a message to the model call that it came from."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import cast
 
@@ -9,6 +9,7 @@ from ...protocols.base import Json, JsonObject
 from ...protocols.events import Action, CallEnded, Event, OrderChanged, Sent, Wrote
 from ...protocols.items import Query
 from ...protocols.messages import Amend, Answer, Delegate, Progress, Report
+from ...protocols.model import ChatMessage
 from ...protocols.trace import Trace
 from ..results.metrics import Call, calls_of
 
@@ -47,6 +48,14 @@ def said_in(sent: Sent) -> list[Json]:
             return []
 
 
+def _asker(prompt: Sequence[ChatMessage]) -> str | None:
+    """The program whose question this prompt is. A stored prompt has its items only as lines of JSON."""
+    try:
+        return Query.model_validate_json(prompt[1].content).program
+    except (IndexError, ValueError):
+        return None
+
+
 class Provenance:
     """Events at one moment are told apart by their place in the trace. `before=None` means the trace's end."""
 
@@ -55,13 +64,7 @@ class Provenance:
         self.calls = calls_of(trace)
         self._places = {id(event): place for place, event in enumerate(trace.events)}
         self.sent = [event for event in trace.events if isinstance(event, Sent)]
-        self._asked_by = {
-            call.id: item.message.program
-            for call, messages, _ in trace.prompts()
-            for message in messages[:2]
-            for item in message.items
-            if isinstance(item.message, Query)
-        }
+        self._asked_by = {call.id: _asker(messages) for call, messages, tools in trace.prompts() if not tools}
 
     def place(self, event: Event | None) -> int:
         return self._places.get(id(event), len(self._places))
