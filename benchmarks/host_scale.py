@@ -70,8 +70,8 @@ async def measure(store: str, total: int, together: int, days: int, folder: Path
         began = time.time()
         await for_each(range(together, total), lambda id: host.conversation(id).orders.add(daily_from(began + DAY / 2)))
         each = (time.time() - began) / (total - together)
-        # Far enough off that each of them goes to sleep first.
-        due = float(round(time.time() + (2 + days / 15) * each * together + 70))
+        # Far enough off that each goes to sleep first: it stays for a minute after an input, and before an order.
+        due = float(round(time.time() + (2 + days / 15) * each * together + 125))
         if days:
             await anyio.to_thread.run_sync(live_through, days, due, folder / "past.sqlite")
             for user in range(together):
