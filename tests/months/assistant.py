@@ -43,10 +43,11 @@ class Reading:
     def __init__(self, request):
         self.asked, self.to_file, self.to_remind = {}, {}, {}
         self.outcomes, self.said, self.awaited = {}, set(), set()
-        self.recalled = set()
+        self.recalled, self.held = set(), set()
         self.status, self.task, self.to_mend = {}, None, {}
         calls = {}
         for message in request.messages:
+            self.held = set() if message.role == "assistant" else self.held
             calls.update({made.id: made for made in message.tool_calls})
             if message.role == "tool":
                 self._read_result(calls[message.tool_call_id], _lines(message.content)[0])
@@ -109,6 +110,7 @@ class Reading:
     def _read_result(self, made, result):
         failed = "error" in result
         if failed and any(words in result["error"] for words in _NOT_TRIED):
+            self.held.update(_tokens(made.args))
             return
         if _is_write(made.name):
             self.outcomes.update(dict.fromkeys(_tokens(made.args), "refused" if failed else "done"))
@@ -123,8 +125,12 @@ class Reading:
             self.said.update(_tokens(made.args))
 
     def left(self, tokens, done):
-        """While an earlier reply is on its way, only what is new."""
-        new = set(_tokens(self.news)) | {line.get("order") for line in self.news} if "also" in self.status else None
+        """While an earlier reply is on its way, only what is new or has just been held."""
+        new = (
+            self.held | set(_tokens(self.news)) | {line.get("order") for line in self.news}
+            if "also" in self.status
+            else None
+        )
         return [each for each in tokens if each not in done and (new is None or {each, each.split("@")[0]} & new)]
 
 

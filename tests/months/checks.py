@@ -210,6 +210,10 @@ def _check_schedule(user, plan):
         was_down = machine.was_down(tick - _AFTERMATH, tick + ON_TIME)
         if times:
             is_late = times[0] > tick + ON_TIME and not _near(user.provider_faults, tick, tick + _AFTERMATH)
+            if plan.does == "file":  # a planner takes no step while its own write waits for approval
+                is_late &= not any(
+                    since - ON_TIME < tick < times[0] < until + ON_TIME for since, until in user.planner_waits
+                )
             if is_late and not was_down and plan.does != "remind":  # that waits for an answer that is under way
                 yield f"mistimed: {name} was made at {wall(times[0], user.zone)}"
             continue

@@ -102,6 +102,8 @@ class User:
         """The tokens of the writes of which the planner was told that their outcome is unknown."""
         self.told_of = set()
         """The notifications that the planner was shown."""
+        self.planner_waits = []
+        """For approval of a write of its own: from when, and until when at the latest."""
         self.merged = {}
         """By an order and a moment: how many firings its trigger said that it stood for."""
         self.recalled = set()
@@ -193,6 +195,8 @@ class User:
                     self.tell(event)
                 if isinstance(event, PendingApproval):
                     tasks.start_soon(self._answer, event)
+                    if event.agent == "planner" and not event.order:
+                        self.planner_waits.append((now(), event.expires))
                 elif event.type in _KEPT:
                     self.events.append(event)
 
