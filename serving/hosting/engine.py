@@ -14,7 +14,7 @@ from procrastinate.jobs import Job, Status
 
 from ...protocols.errors import OnbeatError
 from ...protocols.logs import log
-from ..stores.postgres import QUEUE, TASK, PostgresStore
+from ..stores.postgres import END_STALLED_TRANSACTIONS, QUEUE, TASK, PostgresStore
 from .attendant import Attendants
 
 HEARTBEAT_SECONDS = 2.0
@@ -77,6 +77,7 @@ class _Worker:
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._take_over_for_ever)
+                tasks.start_soon(self._free_locks_for_ever)
                 await asyncio.wait([worker])
                 tasks.cancel_scope.cancel()
         finally:
@@ -100,6 +101,13 @@ class _Worker:
             work.result()
         finally:
             self._jobs.discard(job.id)
+
+    async def _free_locks_for_ever(self) -> None:
+        """Apart from the take-over and the store's connections, which may all be waiting for those locks."""
+        while True:
+            await anyio.sleep(HEARTBEAT_SECONDS)
+            with suppress(ConnectorException):
+                await self._app.connector.execute_query_async(END_STALLED_TRANSACTIONS)
 
     async def _take_over_for_ever(self) -> None:
         manager, suspects = self._app.job_manager, set[int | None]()

@@ -26,6 +26,13 @@ QUEUE = "onbeat"
 TASK = "onbeat.attend"
 PATIENCE_SECONDS = 30.0
 """How long a transaction is tried again while the database is away."""
+_APPLICATION, _STALL = "onbeat", "8s"
+END_STALLED_TRANSACTIONS = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user AND application_name = '{_APPLICATION}'
+    AND xact_start IS NOT NULL AND wait_event_type = 'Client' AND state_change < now() - interval '{_STALL}'
+"""
+"""The server's own timeout doesn't run while a client is in the middle of a statement or of its results."""
 _CONNECTIONS = 6
 _ROWS_AT_ONCE = 500
 _CHANNEL = "onbeat"
@@ -71,8 +78,9 @@ class PostgresStore(Store):
                 "The store's URL is malformed. Write it as postgresql://USER@HOST:PORT/DATABASE."
             ) from None
         # A replica that freezes in a transaction must not keep its locks from the one that takes over.
-        options = f"{given.get('options', '')} -c idle_in_transaction_session_timeout=8s"
-        self.conninfo = make_conninfo("", **{**_CONNECTION_DEFAULTS, **given, "options": options})
+        options = f"{given.get('options', '')} -c idle_in_transaction_session_timeout={_STALL}"
+        own = {"options": options, "application_name": _APPLICATION}
+        self.conninfo = make_conninfo("", **{**_CONNECTION_DEFAULTS, **given, **own})
         self._engine = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())  # only on our connections
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "onbeat-store")
         self._connections: dict[int, psycopg.Connection[Any]] = {}

@@ -174,8 +174,12 @@ def _plan(reading, tools):
         return [call("delegate", tasks=[{"id": token, "executor": "Bank", "goal": f"Pay {token}."}])]
     reminders = reading.left(reading.to_remind, reading.said)
     is_only_a_trigger = all(line["type"] in ("trigger", "status", "write") for line in reading.news)
-    is_busy = open_ or "also" in status
-    answer = (reminders if is_only_a_trigger else []) if is_busy else asked + reminders
+    if not (open_ or "also" in status):
+        answer = asked + reminders
+    elif is_only_a_trigger and reminders:
+        answer = reminders
+    else:  # one reply will answer them all, unless this step is about a message of its own
+        answer = [each for each in reading.left(asked, open_) if not open_ or each in reading.recalled]
     if not answer:
         return [call("wait")]
     is_typed = any("answer_schema" in reading.asked.get(token, ()) for token in answer)

@@ -64,8 +64,10 @@ def _check_messages(user, history):
 
 
 def _is_about(text, token):
-    """A prepared reminder ends in "!". The runtime itself acknowledges an order that is days away."""
-    return (token in TOKEN.findall(text) and "!" not in text) or (token.startswith("plan") and "That is set." in text)
+    """A prepared reminder ends in "!". A request for an order is also answered by its firing, or by the runtime."""
+    if token.startswith("plan"):
+        return "That is set." in text or token in (each.partition("@")[0] for each in TOKEN.findall(text))
+    return token in TOKEN.findall(text) and "!" not in text
 
 
 def _check_bills(user):

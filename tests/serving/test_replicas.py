@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -107,6 +108,30 @@ async def test_a_wrong_url_is_refused_without_its_password(postgres):
         assert "hunter2" not in str(error.value)
 
 
+async def test_a_replica_that_freezes_in_the_middle_of_a_statement_loses_its_locks(postgres):
+    from onbeat.serving.stores.postgres import PostgresStore
+
+    url, is_frozen, thaw = postgres.new_database(), threading.Event(), threading.Event()
+    team = Team(Planner(ScriptedModel(lambda request: "Hello.")))
+
+    def rows():
+        yield from [("ada",)] * 3
+        is_frozen.set()
+        thaw.wait(40)
+
+    async with Host(lambda id: Conversation(team), url) as host:
+        await host.conversation("ada").ask("Hi.")
+        frozen = await PostgresStore.open(url)
+        frozen.submit(lambda db: db.executemany("UPDATE onbeat_conversations SET id = id WHERE id = ?", rows()))
+        try:
+            await anyio.to_thread.run_sync(is_frozen.wait)
+            with anyio.fail_after(30):
+                assert (await host.conversation("ada").ask("Still there?")).text == "Hello."
+        finally:
+            thaw.set()
+            await frozen.aclose()
+
+
 class Cluster:
     """Two replica processes. The test is a front end that owns no conversation."""
 
@@ -138,6 +163,8 @@ async def cluster(url, folder):
                     yield Cluster(folder, store, [one.pid, two.pid])
                 tasks.cancel_scope.cancel()
         finally:
+            for replica in (one, two):  # first, since closing waits for any lock that a frozen one holds
+                replica.kill()
             await store.aclose()
 
 
