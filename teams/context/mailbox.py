@@ -182,8 +182,8 @@ class Mailbox(Wakeup):
         """All that is there, except that a flood of notifications is spread over several steps."""
         taken, self._unread = self._unread, []
         if len(self._inputs) > NOTIFICATIONS_A_STEP:
-            self._unread = [each for each in taken if each in self._inputs and is_notification(each)]
-            del self._unread[:NOTIFICATIONS_A_STEP]
+            flood = [each for each in taken if each in self._inputs and is_notification(each)]
+            self._unread = sorted(flood, key=lambda each: not each.kind)[NOTIFICATIONS_A_STEP:]  # the urgent go first
             left = set(self._unread)
             taken = [each for each in taken if each not in left]
         self._inputs = set(self._unread)

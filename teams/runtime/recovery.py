@@ -54,7 +54,8 @@ class Recovery:
         waiting = tuple(request.model_dump(include={"tool", "args"}) for request in asked)
         news = Restart(text=_INTERRUPTED, unknown=self._unknown(), still_awaiting_approval=waiting)
         is_only_waiting = not at_work and services.orders.orders and not self._unknown()
-        self._top.mailbox.send(news, None if asked or is_only_waiting else "report")
+        serves = list(filter(None, services.user.in_hand)) or None  # the lost work was for these
+        self._top.mailbox.send(news, None if asked or is_only_waiting else "report", serves=serves)
 
     def _take(self, kind: str) -> JsonObject:
         saved = self._context.load(kind)

@@ -16,18 +16,18 @@ args = parser.parse_args()
 logging.disable(logging.WARNING)
 gc.freeze()
 
-total, found = Counter(), 0
+total, failed = Counter(), []
 for seed in range(args.first, args.first + args.seeds):
     try:
         problems, tally = play(seed, args.tell)
     except Exception:
         traceback.print_exc()
         problems, tally = [f"crashed (seed {seed})"], Counter()
-    total, found = total + tally, found + len(problems)
-    for problem in problems[:5]:
+    total, failed = total + tally, failed + [seed] * bool(problems)
+    for problem in problems[:3]:
         print(problem, flush=True)
     if (seed + 1) % 25 == 0:
-        print(f"{total['conversations']} conversations so far, {found} problems", flush=True)
+        print(f"{total['conversations']} conversations so far, in {time.process_time():.0f} s of CPU time", flush=True)
 print(", ".join(f"{count:,} {name}" for name, count in sorted(total.items())))
-print(f"{found} problems, in {time.process_time():.0f} s of CPU time")
-sys.exit(found > 0)
+print(f"Seeds with problems: {failed or 'none'}, in {time.process_time():.0f} s of CPU time")
+sys.exit(bool(failed))

@@ -124,14 +124,16 @@ class Reading:
         elif made.name == "message_user" and not failed:
             self.said.update(_tokens(made.args))
 
+    def new_among(self, tokens):
+        """Those that the latest input brought, or whose call has just been held."""
+        lines = [line for line in self.news if line["type"] not in ("status", "write")]
+        new = self.held | set(_tokens(lines))
+        return [each for each in tokens if {each, each.split("@")[0]} & new]
+
     def left(self, tokens, done):
-        """While an earlier reply is on its way, only what is new or has just been held."""
-        new = (
-            self.held | set(_tokens(self.news)) | {line.get("order") for line in self.news}
-            if "also" in self.status
-            else None
-        )
-        return [each for each in tokens if each not in done and (new is None or {each, each.split("@")[0]} & new)]
+        """While an earlier reply is on its way, only what is new."""
+        tokens = [each for each in tokens if each not in done]
+        return self.new_among(tokens) if "also" in self.status else tokens
 
 
 def decide(request):
@@ -175,9 +177,10 @@ def _plan(reading, tools):
     reminders = reading.left(reading.to_remind, reading.said)
     is_only_a_trigger = all(line["type"] in ("trigger", "status", "write") for line in reading.news)
     if not (open_ or "also" in status):
-        answer = asked + reminders
-    elif is_only_a_trigger and reminders:
-        answer = reminders
+        is_restart = any(line["type"] == "restart" for line in reading.news)
+        answer = asked + (reading.new_among(reminders) if asked and not is_restart else reminders)
+    elif is_only_a_trigger and reading.new_among(reminders):
+        answer = reading.new_among(reminders)
     else:  # one reply will answer them all, unless this step is about a message of its own
         answer = [each for each in reading.left(asked, open_) if not open_ or each in reading.recalled]
     if not answer:

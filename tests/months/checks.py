@@ -15,8 +15,9 @@ _DUE = re.compile(r"due (?:at )?([\d-]+ [\d:]+)(?: and (\d+) more)?")
 
 
 def problems_of(user, history):
-    """Each begins with its kind: lost, doubled, misdirected, forbidden or mistimed."""
+    """Each begins with its kind: lost, doubled, misdirected, forbidden, mistimed or broken."""
     yield from user.problems
+    yield from (f"broken: {each.detail}" for each in user.events if each.type == "fault" and each.kind == "crash")
     yield from _check_messages(user, history)
     yield from (f"misdirected: {token} is another user's" for token in user.mentioned() - user.asked_at.keys())
     for token, effects in user.effects.items():

@@ -2,11 +2,11 @@
 
 import anyio
 import pytest
-from lasting_support import DAY, START, Lives, news, wait
-from live_support import call, prompt_text
+from lasting_support import DAY, START, Lives, news, say, wait
+from live_support import call, delegate, prompt_text
 
 from onbeat.models import ScriptedModel
-from onbeat.teams import Planner, Program, Team, Watch
+from onbeat.teams import Executor, Planner, Program, Team, Watch
 
 
 @pytest.fixture
@@ -84,3 +84,37 @@ def test_a_program_that_crashes_hands_back_what_its_feed_still_held(lives):
 
     lives.run(0, flood, team=with_programs(lambda request: requests.append(request) or wait))
     assert all(f"alert{number}." in prompt_text(requests[0]) for number in range(150))
+
+
+def test_a_flood_that_the_monitor_is_still_sorting_reaches_the_planner_whole(lives):
+    def sort(request):
+        return call("sort", urgent=[line["id"] for line in news(request, "notification")], later=[])
+
+    async def flood(chat):
+        await chat.notify("Mail", "first")
+        await anyio.sleep(0.5)
+        for number in range(230):
+            await chat.notify("Mail", f"alert{number}")
+        await anyio.sleep(60)
+
+    planner = ScriptedModel(lambda request: wait, latency=1)
+    lives.run(0, flood, team=Team(Planner(planner, apps="*"), monitor=ScriptedModel(sort, latency=1)))
+    assert len({line["text"] for request in planner.requests for line in news(request, "notification")}) == 231
+
+
+def test_tasks_that_are_given_out_one_by_one_after_a_restart_still_lead_to_the_answer(lives):
+    async def first(chat):
+        id = await chat.send("Write to Kim and to Lee.")
+        await anyio.sleep(1.5)
+        return id
+
+    def planner(request):
+        if len(news(request, "report")) == 1 and not news(request, "status")[0].get("open_tasks"):
+            return say("Both are sent.")
+        return steps.pop(0) if steps else wait
+
+    steps = [delegate("Mail", "Kim")[:1], delegate("Mail", "Lee")]
+    id = lives.run(0, first, {"planner": [delegate("Mail", "Both")], "Mail": ["Lost."]})
+    staff = [Executor("Mail", ScriptedModel(lambda request: "Sent.", latency=10))]
+    lives.run(100, sleep, team=Team(Planner(ScriptedModel(planner, latency=3)), staff))
+    assert lives.replies == [("Both are sent.", (id,))]
