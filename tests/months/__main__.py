@@ -15,11 +15,15 @@ parser.add_argument("--tell", metavar="USER", help="print all that happens to th
 args = parser.parse_args()
 logging.disable(logging.WARNING)
 gc.freeze()
+gc.set_threshold(20_000)
 
 total, failed = Counter(), []
 for seed in range(args.first, args.first + args.seeds):
     try:
         problems, tally = play(seed, args.tell)
+    except KeyboardInterrupt:
+        print(f"Interrupted at seed {seed}.")
+        break
     except Exception:
         traceback.print_exc()
         problems, tally = [f"crashed (seed {seed})"], Counter()
