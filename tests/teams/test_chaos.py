@@ -191,7 +191,7 @@ def episode(seed, programs=False):
 
 def check_once(writes, monkey):
     texts = Counter(write.get("text") or write.get("item_id") or write.get("content") for write in writes)
-    most = monkey.most | {text: 1 for text in texts if text.startswith("once ")}
+    most = monkey.most | {text: 1 for text in texts if str(text).startswith("once ")}
     assert not {text: count for text, count in texts.items() if count > most.get(text, count)}, "a write was duplicated"
 
 

@@ -125,6 +125,14 @@ def test_an_executors_report_is_held_until_its_program_has_run():
     assert (office.sent, office.said, len(worker.requests)) == ([(60, "hi")], [(67, "Sent.")], 1)
 
 
+def test_an_executor_runs_a_program_and_reports_in_one_call():
+    worker = scripted([run("await Mail.send(text='hi')")[0], call("report", summary="Sent it.")])
+    office = Office().play(
+        Team(Planner(scripted([delegate(task("Mail")), WAIT], "Sent.")), Executor.per_app(worker), **ON)
+    )
+    assert (office.sent, office.said, len(worker.requests)) == ([(14, "hi")], [(21, "Sent.")], 1)
+
+
 def test_a_question_goes_to_the_quick_model_and_a_misfit_is_sent_back():
     code = """
 mail = changes(Mail.list)
