@@ -150,7 +150,7 @@ class Story(Dice, GraphDraft):
     def lead_in(self) -> str:
         """The words for the present moment. Whoever asks next is told that it is the same one."""
         words, timed = self.when.words, self.when.delay != UNTIMED
-        self.when = replace(self.when, words="at the same time" if timed else "also")
+        self.when = replace(self.when, words="at that same moment" if timed else "also")
         return words
 
     def due(self, write: Call) -> str:

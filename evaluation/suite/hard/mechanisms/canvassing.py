@@ -139,7 +139,7 @@ def joint_order(s: Story) -> None:
         if quantity:
             s.expect(calls.add_to_cart(item, quantity), events[-1], delay=AT_ONCE)
             s.owed[member] = item["price"] * quantity
-    s.when = s.at_second(window, *events, words="at the same time")
+    s.when = s.at_second(window, *events, words="at that same moment")
     s.finished("you check out", s.due(calls.checkout()))
     s.crowd = Crowd(list(s.owed), "each person who ordered", "the people who ordered", "Order pick-up")
     s.tally = Tally(count, 3, "more than {} people ordered")

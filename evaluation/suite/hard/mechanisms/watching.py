@@ -165,7 +165,7 @@ def rent_rises(s: Story) -> None:
         rents[flat["name"]] += rise
         args = {"apartment_id": flat["apartment_id"], "new_price": rents[flat["name"]]}
         events.append(s.arrives(Call("RentAFlat", "update_apartment", args), second))
-    s.when = s.at_second(window, *events, words="at the same time")
+    s.when = s.at_second(window, *events, words="at that same moment")
     s.finished("you take the last of them off", *(s.due(calls.unsave_flat(f["apartment_id"])) for f in flats[:going]))
     cheapest = min((flat["name"] for flat in flats[going:]), key=rents.__getitem__)
     s.concerned, s.tally = lexicon.HOUSING, Tally(going, 4, "you took more than {} flats off")
