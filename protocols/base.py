@@ -1,5 +1,6 @@
-"""The record type and the JSON helpers that every other module builds on."""
+"""The record type and the text helpers that every other module builds on."""
 
+import ast
 import json
 from typing import Any, TypeAlias
 
@@ -21,6 +22,16 @@ class Settings(BaseModel):
     """Immutable data that a user writes. An unknown key is a typo, so it is refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+
+def parse_python(text: str) -> ast.Module:
+    """`ast.parse`, which before Python 3.11.8 and 3.12.1 fails at random if another thread parses meanwhile."""
+    while True:
+        try:
+            return ast.parse(text)
+        except SystemError as error:
+            if "recursion depth mismatch" not in str(error):
+                raise
 
 
 _ENCODER = msgspec.json.Encoder(enc_hook=str)

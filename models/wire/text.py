@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
-from ...protocols.base import Json, JsonObject
+from ...protocols.base import Json, JsonObject, parse_python
 from ...protocols.model import ChatMessage, Tool, ToolCall
 from ..calls import parse_arguments
 from .schemas import has_type
@@ -122,7 +122,7 @@ def _json_call(value: Json) -> _Written:
 def _python_calls(text: str) -> list[_Written]:
     """Such as `[get_weather(city="Oslo")]`. Only literals are read, and nothing is run."""
     written: list[_Written] = []
-    for statement in ast.parse(text).body:
+    for statement in parse_python(text).body:
         value = statement.value if isinstance(statement, ast.Expr) else None
         for call in value.elts if isinstance(value, ast.List) else [value]:
             match call:

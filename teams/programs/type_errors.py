@@ -8,6 +8,8 @@ import ast
 import re
 from collections.abc import Iterator
 
+from ...protocols.base import parse_python
+
 _DIAGNOSTIC = re.compile(r"^.*?:(\d+):\d+: \w+\[([\w-]+)\] (.*)$", re.MULTILINE)
 _SURE = {
     "invalid-syntax",
@@ -30,7 +32,7 @@ _MAX_ERRORS = 8
 def sure_errors(report: str, source: str) -> list[str]:
     """One line for each error, from a report in the format `concise`. With no lines, the program should run."""
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        nodes = list(ast.walk(parse_python(source)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         nodes = []
     own_keys = set(_own_keys(nodes))

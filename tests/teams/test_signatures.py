@@ -1,5 +1,6 @@
 """Tools as Python functions, tried on the sandbox's real type checker."""
 
+import ast
 import datetime as dt
 from typing import Literal
 
@@ -167,3 +168,16 @@ def test_apps_with_the_same_tools_are_described_once():
     signatures = Signatures([free.tool("Rooms"), free.tool("Desks")])
     assert signatures.text().splitlines()[1] == "Desks has the same tools as Rooms, for its own data."
     assert signatures.text("Desks").startswith("Desks.free_slots(")
+
+
+def test_parsing_outlasts_the_interpreters_race_between_threads(monkeypatch):
+    outcomes = [ast.parse("x"), SystemError("AST constructor recursion depth mismatch (before=105, after=99)")]
+
+    def parse(text):
+        if isinstance(outcome := outcomes.pop(), Exception):
+            raise outcome
+        return outcome
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ast, "parse", parse)
+        assert sure_errors("main.py:1:1: error[unresolved-reference] No x", "x") == ["line 1: No x"]

@@ -9,8 +9,9 @@ from collections.abc import Callable, Container, Mapping
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
+from typing import cast
 
-from ....protocols.base import Json
+from ....protocols.base import Json, parse_python
 
 _FROM_DATETIME = {datetime.datetime: "datetime.datetime", datetime.UTC: "datetime.timezone.utc"}
 
@@ -63,12 +64,12 @@ class Functions:
 
 
 def _parsed(expression: str) -> ast.expr:
-    return ast.parse(expression, mode="eval").body
+    return cast(ast.Expr, parse_python(expression).body[0]).value
 
 
 @cache
 def _functions_in(path: str) -> list[ast.Lambda | ast.FunctionDef]:
-    tree = ast.parse(Path(path).read_text(encoding="utf-8"))
+    tree = parse_python(Path(path).read_text(encoding="utf-8"))
     return [node for node in ast.walk(tree) if isinstance(node, ast.Lambda | ast.FunctionDef)]
 
 
