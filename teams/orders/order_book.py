@@ -53,7 +53,7 @@ class OrderBook:
     _top: OpenTasks
     is_open = False
 
-    def __init__(self, context: RunContext, gate: Gate, user: UserChannel, claim: Callable[[str], None]) -> None:
+    def __init__(self, context: RunContext, gate: Gate, user: UserChannel, claim: Callable[[str], bool]) -> None:
         self._context, self._gate, self._user = context, gate, user
         self._services = OrderServices(context, gate, user, claim, self._has_follower, self._remove, self._adopt)
         gate.listeners.append(self._hear_write)

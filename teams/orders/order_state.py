@@ -59,8 +59,8 @@ class OrderServices:
     context: RunContext
     gate: Gate
     user: UserChannel
-    claim: Callable[[str], None]
-    """Says that an order has taken this notification, so that it need not wake the top agent."""
+    claim: Callable[[str], bool]
+    """Says that an order has taken this notification, so that it need not wake the top agent. False if it has."""
     has_follower: Callable[[str], bool]
     ended: Callable[[str, float | None], None]
     orphaned: Callable[[str], bool]

@@ -24,7 +24,8 @@ It is Python with top-level await and these globals. Moments are unix seconds.
   feed = changes(App.tool, name=value, since=task_began, inside="")  # no await; make it once, before the loop
     # What others change in that read's records (all pages), each once, also from before the program began, \
 notified or not. Each is {{"kind": "added"|"changed"|"removed", "record": the whole record, "was": {{changed field: \
-old value}}, "time": moment}}. inside="messages" follows the records nested in that field, and adds "parent", the \
+old value}}, "time": when it happened, or else was seen}}. \
+inside="messages" follows the records nested in that field, and adds "parent", the \
 record that holds them.
   feed = notifications("App")  # each is {{"text", "data", "time"}}, with at most a sender or an id
   await feed.next(until=moment)  # the next one, or None when until has come. Without until it waits for ever

@@ -1,7 +1,7 @@
 """A standing order that is a Python program: runs it step by step, and keeps it in the journal."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from functools import partial
 from typing import cast
@@ -44,6 +44,10 @@ _UNFINISHED_KEPT = 50
 _MEND = (
     "To go on, run mended code under the same id. It starts from the top, and skips each of these writes when it comes "
     "to it with the same arguments. So give any other task another id."
+)
+_MISSED = (
+    "goes on, but will never see what these notifications were about, because they came before its feed's first look. "
+    "Deal with them yourself"
 )
 
 
@@ -177,10 +181,16 @@ class ProgramOrder(StandingOrder[Program]):
         return self._feeds[feed].next_look(min(waits, default=math.inf))
 
     def hear(self, id: str, notice: Notice) -> None:
-        if [feed for feed in self._feeds.values() if feed.hear(notice)]:
-            self._services.claim(id)
+        if self._offer(id, notice, self._feeds.values()):
             self._wake_up()
         super().hear(id, notice)
+
+    def _offer(self, id: str, notice: Notice, feeds: Iterable[Feed]) -> bool:
+        takers = [feed for feed in feeds if feed.hear(notice)]
+        if takers and self._services.claim(id):
+            for feed in takers:
+                feed.claimed_early += [notice] if feed.state.tool and feed.state.known is None else []
+        return bool(takers)
 
     # Running.
 
@@ -320,8 +330,7 @@ class ProgramOrder(StandingOrder[Program]):
         feed = self._add_feed(number, state)
         self._save_feed(number)
         for id, notice in self._context.notices_since(state.since):
-            if feed.hear(notice):
-                self._services.claim(id)
+            self._offer(id, notice, [feed])
 
     def _add_feed(self, number: int, state: FeedState) -> Feed:
         self._feeds[number] = Feed(
@@ -338,6 +347,10 @@ class ProgramOrder(StandingOrder[Program]):
             await feed.look()
         except Exception as error:
             self._crash(self._context.fail(self.owner.name, error).summary)
+        if feed.claimed_early and feed.state.known is not None and not self.is_over:
+            missed, feed.claimed_early = feed.claimed_early, []
+            matches = tuple(Match(time=each.time, found={"app": each.app, "text": each.text}) for each in missed)
+            self.alert(OrderNews(id=self.id, event=_MISSED, matches=matches))
         self._wake_up()
 
     # Its calls.

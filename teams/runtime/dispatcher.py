@@ -68,12 +68,15 @@ class Dispatcher:
         else:
             self._raise(id)
 
-    def claim(self, id: str) -> None:
-        """An order has taken this notification, so it need not wake the top agent."""
+    def claim(self, id: str) -> bool:
+        """An order has taken this notification, so it need not wake the top agent. False if it is too late for that."""
         if unsorted := self._unsorted.pop(id, None):
-            return self._top.mailbox.quieten([unsorted[1]])
-        waking = filter(is_notification, self._top.mailbox.waking)
-        self._top.mailbox.quieten([each for each in waking if each.item and each.item.about == id])
+            unread = [unsorted[1]]
+        else:
+            waking = filter(is_notification, self._top.mailbox.waking)
+            unread = [each for each in waking if each.item and each.item.about == id]
+        self._top.mailbox.quieten(unread)
+        return bool(unread)
 
     def _raise(self, id: str, *, can_wait: bool = False) -> None:
         if unsorted := self._unsorted.pop(id, None):

@@ -70,6 +70,13 @@ def test_the_usual_modules_need_no_import(code):
     assert lines(requests[1])[0]["result"] == ["7"]
 
 
+@pytest.mark.parametrize(("second", "shown_as"), [(30, "notification"), (45, "order")])
+def test_a_notification_that_a_new_feed_cannot_explain_wakes_the_owner_once(second, shown_as):
+    office, requests = alone(run(ANSWER_EACH), office=mails(second, 100), latency=45)
+    assert len(requests) == 2 and "new mail from ann" in str(lines(requests[1], shown_as))
+    assert office.sent == [(100, "mail at 100")]
+
+
 def test_waits_run_side_by_side_and_the_program_ends_with_the_last():
     code = """
 async def later(seconds, text):

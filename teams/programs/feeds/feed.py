@@ -44,6 +44,8 @@ class Feed:
     ) -> None:
         self.state, self._context, self._gate, self._fetch, self._save = state, context, gate, fetch, save
         self.is_looking = False
+        self.claimed_early: list[Notice] = []
+        """Notifications from before its first look that no agent has read. The look leaves those it can't explain."""
         self._is_stale, self._tried, self._failures = True, -math.inf, 0
         self._pages: list[Json] | None = None
 
@@ -163,5 +165,8 @@ class Feed:
             earlier = min(earlier, self._context.task_began)
         heard = [notice for _, notice in self._context.notices_since(earlier) if notice.app == state.app]
         lists_all = id_argument(state.tool.partition("__")[2], state.args)
-        state.items += Comparison(state.since, began, self._ours(earlier), heard, lists_all).news(old, new)
+        comparison = Comparison(state.since, began, self._ours(earlier), heard, lists_all)
+        state.items += comparison.news(old, new)
+        unexplained = comparison.unexplained(new) if old is None else []
+        self.claimed_early = [notice for notice in self.claimed_early if notice in unexplained]
         state.known = new

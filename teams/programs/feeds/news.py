@@ -32,6 +32,12 @@ class Comparison:
         found = list(self._first(new) if old is None else self._between(old, new))
         return sorted(found, key=lambda change: change["time"])
 
+    def unexplained(self, new: Mapping[str, Found]) -> list[Notice]:
+        """The notifications whose change a first look can't find, since they name no record and no record is dated."""
+        if not new or any(_birth(each.record) is not None for each in new.values()):
+            return []
+        return [notice for notice in self.notices if not _ids_in(notice) & {each.id for each in new.values()}]
+
     def _first(self, new: Mapping[str, Found]) -> Iterator[JsonObject]:
         for each in new.values():
             born = _birth(each.record)
@@ -60,8 +66,7 @@ class Comparison:
         return {"kind": kind, "record": found.record, "was": {}, "parent": found.parent, "time": time}
 
     def _notified(self, found: Found) -> float | None:
-        about = (each for each in self.notices if found.id in {*mentioned(each.data), *each.text.strip(".").split()})
-        return next((each.time for each in about), None)
+        return next((each.time for each in self.notices if found.id in _ids_in(each)), None)
 
     def _naming(self, *ids: str) -> list[Receipt]:
         return [each for each in self.ours if mentioned([each.args, each.result]) & {*filter(None, ids)}]
@@ -107,6 +112,10 @@ def id_argument(read: str, args: JsonObject) -> str:
     """`apartment_id` for `search_apartments()`. Empty for a part of a collection, which a write may add a record to."""
     whole = re.fullmatch(r"(?:list|search|get)_(?:all_)?([a-z]+)s", read)
     return f"{whole[1]}_id" if whole and not args.keys() - {"offset", "limit"} else ""
+
+
+def _ids_in(notice: Notice) -> set[str]:
+    return {*mentioned(notice.data), *notice.text.strip(".").split()}
 
 
 def _fields(entry: Json) -> JsonObject:
