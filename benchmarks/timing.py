@@ -203,11 +203,12 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--full", action="store_true", help=f"play whole splits, not {SAMPLE} scenarios of each")
     parser.add_argument("--limit", type=int, help="play only the first N of those scenarios")
+    parser.add_argument("--workers", type=int, help="how many processes play; by default one a core")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(parts):
         parser.error(f"there is no part {min(unknown)!r}")
     missed = []
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(args.workers) as pool:
 
         def score(team, split="time", a2a=0, is_full=args.full):
             references = builtin_scenarios(split) if is_full else sample(builtin_scenarios(split))

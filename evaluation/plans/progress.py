@@ -392,7 +392,8 @@ class Progress:
             if all(made.args.get(name) == value for name, value in args.items() if value is not None)
         ]
         found = min(fitting, key=lambda made: abs(made.time - (around or 0)), default=None)
-        self._claimed.add(found and found.id)
+        if found:
+            self._claimed.add(found.id)
         return found
 
     def _block(self, node: Block, part: Part, indices: Indices) -> Json:

@@ -72,7 +72,7 @@ def _by_reading(setup: AppSetup, function: str, args: JsonObject) -> Clue:
 
     def anywhere(read: str, listing: JsonObject, shows: Callable[[JsonObject], Json]) -> Clue:
         source = Source(setup.name, read, listing, "", "state")
-        return Clue(source, lambda whole: next(filter(None, map(shows, _objects(whole))), None))
+        return Clue(source, lambda whole: next((id for each in _objects(whole) if (id := shows(each))), None))
 
     match kind_of(setup), function:
         case "emails", _ if function in _EMAILS:
@@ -113,7 +113,8 @@ def _by_reading(setup: AppSetup, function: str, args: JsonObject) -> Clue:
                 "search_product", search, "item_id", item_id="item_id", price="new_price", available="new_availability"
             )
         case _:
-            return anywhere(*next(iter(simplest_reads(setup)), ("", {})), _holds_all(args))
+            reads = simplest_reads(setup) or [("", {})]
+            return anywhere(*reads[0], _holds_all(args))
 
 
 def _objects(value: Json) -> Iterator[JsonObject]:

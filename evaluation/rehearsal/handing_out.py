@@ -104,7 +104,7 @@ class HandingOut:
         ):
             return False
         demand = self._demand(part)
-        executor = demand and demand.apps and self._now.holder(*self._own_apps(demand))
+        executor = self._now.holder(*self._own_apps(demand)) if demand and demand.apps else None
         if not (demand and executor):
             return False
         if is_early and any(other.due for other in demand.after):

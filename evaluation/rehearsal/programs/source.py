@@ -279,7 +279,8 @@ class ProgramWriter:
             return f"follow({take}, [{', '.join(tests)}], {closes}, {distinct!r})"
         tool = self._tool(source.app, source.function)
         # Only a read with no arguments has a baseline from the moment of the request.
-        if is_whole := source.narrows is not None and not is_heard:
+        is_whole = source.narrows is not None and not is_heard
+        if source.narrows and is_whole:
             tests.insert(0, f"lambda record: now_known({self._functions.call(source.narrows, 'record')})")
         arguments = "" if is_whole else self._arguments(source.args)
         look, inside = f"lambda: {tool}({arguments})", _INSIDE.get(source.id_field)
