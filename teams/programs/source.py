@@ -10,6 +10,7 @@ import textwrap
 import tokenize
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from ..context.rendering import shorten
@@ -55,6 +56,7 @@ class Source:
         return f"line {own[-1]}, `{shorten(lines[own[-1] - 1].strip())}`: " if own else ""
 
 
+@lru_cache(maxsize=16)  # a program is read for its check, and again to run
 def read_source(code: str) -> Source:
     text = textwrap.dedent(re.sub(r"\A\s*```\w*(?=\n)|```\s*\Z", "", re.sub(r"\r\n?", "\n", code))) + "\n"
     names, lines = frozenset(re.findall(r"\w+", text)), text.split("\n")
