@@ -56,12 +56,12 @@ def episode(team, a2a, reference):
     return Tally(1, trace.verdict.outcome == "pass", len(calls), questions)
 
 
-def sample(references):
+def sample(references, size):
     """The same number from each family. It takes other variants from each, and so both sides of the twins."""
     families = {}
     for reference in references:
         families.setdefault(reference.family, []).append(reference)
-    each = max(1, SAMPLE // len(families))
+    each = max(1, size // len(families))
     return [own[(number * each + n) % len(own)] for number, own in enumerate(families.values()) for n in range(each)]
 
 
@@ -126,8 +126,13 @@ def routing(score):
 def slow(score):
     """One slow model on all of `builtin:time`."""
     routed = alone("routed", SLOW)
-    teams = {"`routed`": routed, PLAIN: routed.without("programs"), "`single-timed`": alone("single-timed", SLOW)}
-    tallies = table(f"{SLOW} s alone, on `builtin:time` (rehearsal)", teams, partial(score, is_full=True))
+    title = f"{SLOW} s alone, on `builtin:time` (rehearsal)"
+    tallies = table(title, {"`routed`": routed, PLAIN: routed.without("programs")}, partial(score, size=None))
+    table(
+        f"{title}, sampled",
+        {"`routed`": routed, "`single-timed`": alone("single-timed", SLOW)},
+        partial(score, size=20),
+    )
     return tallies["`routed`"].rate >= 0.7
 
 
@@ -159,7 +164,7 @@ def curve(score):
     print("|---" * (len(LATENCIES) + 1) + "|")
     lines = {}
     for name, team_at in teams.items():
-        lines[name] = [score(team_at(seconds)).rate for seconds in LATENCIES]
+        lines[name] = [score(team_at(seconds), size=20).rate for seconds in LATENCIES]
         print(f"| {name} | {' | '.join(f'{rate:.0%}' for rate in lines[name])} |", flush=True)
     draw(lines, ROOT / "docs/timing.png")
     return True
@@ -201,7 +206,7 @@ def main():
     parts = {part.__name__: part for part in (fixture, slow, routing, hard, curve, mechanisms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
-    parser.add_argument("--full", action="store_true", help=f"play whole splits, not {SAMPLE} scenarios of each")
+    parser.add_argument("--full", action="store_true", help="play whole splits, and not samples of them")
     parser.add_argument("--limit", type=int, help="play only the first N of those scenarios")
     parser.add_argument("--workers", type=int, help="how many processes play; by default one a core")
     args = parser.parse_args()
@@ -210,8 +215,9 @@ def main():
     missed = []
     with ProcessPoolExecutor(args.workers) as pool:
 
-        def score(team, split="time", a2a=0, is_full=args.full):
-            references = builtin_scenarios(split) if is_full else sample(builtin_scenarios(split))
+        def score(team, split="time", a2a=0, size=SAMPLE):
+            references = builtin_scenarios(split)
+            references = references if args.full or not size else sample(references, size)
             return sum(pool.map(partial(episode, team, a2a), references[: args.limit], chunksize=2), Tally())
 
         for name in args.parts or parts:
