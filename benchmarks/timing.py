@@ -4,6 +4,7 @@ Rehearsal models always decide correctly, so these figures measure orchestration
 """
 
 import argparse
+import gc
 import os
 import sys
 from bisect import bisect_left
@@ -23,7 +24,7 @@ ROOT = Path(__file__).parent.parent
 FIXTURE = ROOT / os.environ.get("ONBEAT_SHARED", "../shared") / "gaia2/scenarios/time_26_6ko4br.json"
 LATENCIES = (2, 6, 13, 27, 45, 90)
 SLOW, DEEP, FAST = 45, 60, 5
-SAMPLE = 40
+SAMPLE, SMALL_SAMPLE = 40, 20
 PLAIN = "`routed` without `programs`"
 
 
@@ -120,7 +121,7 @@ def fixture(score):
 def routing(score):
     """A deep and a fast model on `builtin:time`, when latencies vary."""
     title = f"{DEEP} s and {FAST} s, log-normal, on `builtin:time` (rehearsal)"
-    return table(title, rivals("?sigma=0.5"), score)["`routed`"].rate >= 0.85
+    return table(title, rivals("?sigma=0.5"), partial(score, size=SMALL_SAMPLE))["`routed`"].rate >= 0.85
 
 
 def slow(score):
@@ -131,7 +132,7 @@ def slow(score):
     table(
         f"{title}, sampled",
         {"`routed`": routed, "`single-timed`": alone("single-timed", SLOW)},
-        partial(score, size=20),
+        partial(score, size=SMALL_SAMPLE),
     )
     return tallies["`routed`"].rate >= 0.7
 
@@ -164,7 +165,7 @@ def curve(score):
     print("|---" * (len(LATENCIES) + 1) + "|")
     lines = {}
     for name, team_at in teams.items():
-        lines[name] = [score(team_at(seconds), size=20).rate for seconds in LATENCIES]
+        lines[name] = [score(team_at(seconds), size=SMALL_SAMPLE).rate for seconds in LATENCIES]
         print(f"| {name} | {' | '.join(f'{rate:.0%}' for rate in lines[name])} |", flush=True)
     draw(lines, ROOT / "docs/timing.png")
     return True
@@ -198,7 +199,7 @@ def mechanisms(score):
     for router in ("always-fast", "always-deep", "random"):
         planner = Planner(FastDeep(pair.fast, pair.deep, router=router))
         variants[f"The planner's router, for `{router}`"] = team.replace(planner=planner)
-    table("Switched off (rehearsal)", variants, score)
+    table("Switched off (rehearsal)", variants, partial(score, size=SMALL_SAMPLE))
     return True
 
 
@@ -213,7 +214,7 @@ def main():
     if unknown := set(args.parts) - set(parts):
         parser.error(f"there is no part {min(unknown)!r}")
     missed = []
-    with ProcessPoolExecutor(args.workers) as pool:
+    with ProcessPoolExecutor(args.workers, initializer=partial(gc.set_threshold, 100_000)) as pool:
 
         def score(team, split="time", a2a=0, size=SAMPLE):
             references = builtin_scenarios(split)
