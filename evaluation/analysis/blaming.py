@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
 from ...protocols.base import Record
-from ...protocols.events import Action, Fault, Held, OrderChanged, Sent
+from ...protocols.events import Action, CallEnded, Fault, Held, OrderChanged, Sent
 from ...protocols.messages import Cancel, Delegate, Report
 from ...protocols.trace import Trace
 from ...protocols.verdict import Expectation, Verdict
@@ -264,7 +264,14 @@ class Inquiry:
 
     def _cut_off(self, item: Expectation) -> list[Call]:
         """The calls that were running when the episode ran out of time, in this write's turn."""
-        running = [call for call in self._past.calls if call.ended.reply is None and call.ended.time >= self._last]
+
+        def is_cut(end: CallEnded) -> bool:
+            if end.reply is None:
+                return end.time >= self._last
+            # A reply that comes at the very last moment is recorded, but its calls are never made.
+            return end is self._trace.events[-1] and any("__" in made.name for made in end.reply.tool_calls)
+
+        running = [call for call in self._past.calls if is_cut(call.ended)]
         return [] if self._ending(item) else running
 
     def _still_thinking(self, item: Expectation, since: float, agents: set[str]) -> Call | None:

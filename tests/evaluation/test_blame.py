@@ -167,6 +167,12 @@ def test_a_task_that_is_given_twice_is_a_wrong_brief():
     assert (blame(trace).kind, blame(trace).call) == ("wrong_brief", planted(trace).id)
 
 
+def test_a_write_that_is_decided_at_the_episodes_last_moment_was_not_dropped():
+    whole = scenario()
+    trace = play(whole, preset("single", ScriptedModel([add()], latency=whole.duration)))
+    assert calls_of(trace)[-1].ended.reply and (blame(trace).kind, blame(trace).call) == ("lost_seconds", "c1")
+
+
 def test_a_call_that_the_episodes_end_cuts_off_lost_the_seconds():
     found = blame(played(BRIEFED, [slip(add(), seconds=100_000)], delay=10))
     assert (found.kind, found.role, found.call) == ("lost_seconds", "Contacts", "c2")
