@@ -114,7 +114,7 @@ class Reading:
 
     def fact(self) -> Value:
         """The one that this paragraph asks for."""
-        if "that same" not in self.paragraph:
+        if not re.search(r"that same (?!moment)", self.paragraph):
             self._last_fact = the(value for words, value in self.facts.items() if words in self.paragraph)
         return self._last_fact
 
