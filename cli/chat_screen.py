@@ -15,7 +15,7 @@ from ..environment.live.world import unwrapped_task_group
 from ..protocols.base import JsonObject, to_json
 from ..protocols.errors import InputError, OnbeatError
 from ..protocols.events import Action, CallEnded, CallStarted, Fault, Held, OrderChanged, Sent
-from ..protocols.messages import USER, Amend, Answer, Cancel, Delegate, Envelope, Notice, Progress, Question, Report
+from ..protocols.messages import USER, Cancel, Delegate, Envelope, Notice, Report
 from ..protocols.world import SEND_TO_USER
 from ..serving import Approval, Conversation, Reply, Skipped, Text
 from ..serving.conversations.approval import answer_in_words
@@ -186,8 +186,9 @@ def _describe_message(envelope: Envelope) -> str | None:
             return f"{route} ({message.status}): {message.summary}"
         case Cancel():
             return f"{route} (cancel) {message.reason}"
-        case Question() | Answer() | Progress() | Amend():
-            return f"{route} ({message.type}): {message.text}"
+        case _:  # also a type that is added later, which may have no text
+            text = message.text if hasattr(message, "text") else to_json(message.model_dump(exclude={"type"}))
+            return f"{route} ({message.type}): {text}"
 
 
 def _one_line(text: str) -> str:

@@ -4,6 +4,10 @@ import subprocess
 import pytest
 from live_support import ONBEAT, call, delegate, desk_config
 from loopback import Loopback
+from pydantic import BaseModel
+
+from onbeat.cli.chat_screen import describe
+from onbeat.protocols import Envelope, Question, Sent
 
 TEAM = """
 from live_support import Mail, call, delegate
@@ -51,6 +55,19 @@ def test_it_shows_delegations_routing_and_approvals_as_they_happen(tmp_path):
     places = [shown.find(text) for text in expected]
     assert -1 not in places and places == sorted(places), shown
     assert "\x1b" not in shown and shown.count("[bold]it.") == 1
+
+
+class Estimate(BaseModel):
+    type: str = "estimate"
+    seconds: int = 42
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"), [(Question(text="Who?"), "(question): Who?"), (Estimate(), '(estimate): {"seconds":42}')]
+)
+def test_a_message_with_no_case_of_its_own_is_shown(message, shown):
+    envelope = Envelope.model_construct(id="m1", sender="Mail#1", recipient="planner", time=0, message=message)
+    assert describe(Sent(time=0, envelope=envelope)) == f"Mail#1 -> planner {shown}"
 
 
 @pytest.mark.slow
