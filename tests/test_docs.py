@@ -22,7 +22,12 @@ def is_run(language, options):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(is_run(*block[:2]) for block in blocks(page))], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=() if page.stem in ("README", "tutorial") else pytest.mark.slow)
+        for page in PAGES
+        if any(is_run(*block[:2]) for block in blocks(page))
+    ],
 )
 def test_the_code_runs(page, tmp_path):
     script = []

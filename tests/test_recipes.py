@@ -24,6 +24,7 @@ RUN_ELSEWHERE = {"score_then_ship"}  # in tests/serving, which also checks its d
 @pytest.mark.parametrize(
     "script", [path for path in SCRIPTS if path.stem not in RUN_ELSEWHERE], ids=lambda path: path.stem
 )
+@pytest.mark.slow
 def test_a_recipe_runs_with_no_key(script, tmp_path):
     environment = {**os.environ, "ONBEAT_FORBID_REAL_MODELS": "1"}
     done = subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True)

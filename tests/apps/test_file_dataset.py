@@ -52,6 +52,7 @@ def read(hub, tmp_path):
     return read
 
 
+@pytest.mark.slow
 def test_the_dataset_is_downloaded_once_and_then_used_offline(hub, read):
     first, absent = read(FIRST, {"name": "absent.txt", "type": "file"})
     assert first == "first"

@@ -153,6 +153,7 @@ def dataset():
     return {DATASET: {**files, "README.md": b"", "time/test-00000-of-00001.parquet": b"not wanted"}}
 
 
+@pytest.mark.slow
 def test_splits_are_downloaded_once_and_then_work_offline(tmp_path):
     with LoopbackHub(dataset()) as hub:
         time, everything, demo = from_hub(hub, tmp_path, "gaia2:Time", "gaia2:all", "gaia2:demo")

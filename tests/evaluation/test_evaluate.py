@@ -250,6 +250,7 @@ def test_200_episodes_run_at_once():
     assert verdicts(evaluate(agent, errand(), runs=200, concurrency=200)) == ["pass"] * 200
 
 
+@pytest.mark.slow
 def test_scenarios_are_loaded_once_and_let_go(tmp_path):
     loaded, most = [], []
 

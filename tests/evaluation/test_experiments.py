@@ -149,6 +149,7 @@ def test_a_rehearsal_model_is_never_silently_free_beside_priced_ones(write):
         ("paper_agent2agent", ["strong", "strong executors=light", "light executors=strong", "light"]),
     ],
 )
+@pytest.mark.slow
 def test_the_papers_experiments_can_be_rehearsed_as_their_comments_say(tmp_path, recipe, names):
     flags = re.search(r"^#\s+(--model .*)$", (path := RECIPES / f"{recipe}.toml").read_text(), re.MULTILINE)[1]
     assert onbeat("compare", path, *shlex.split(flags), "--limit", 1, "--out", tmp_path).status == 0
@@ -166,6 +167,7 @@ def test_the_papers_experiments_name_models_with_known_prices(recipe):
     assert ran.status == 0 and "1,920 episodes" in ran.out and "unknown" not in ran.out and "$0.00" not in ran.out
 
 
+@pytest.mark.slow
 def test_the_demo_compares_three_shapes_on_both_splits_and_can_run_twice(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     full, brief = (onbeat("compare", RECIPES / "demo.toml", "--limit", 1, *flags) for flags in ([], ["--brief"]))

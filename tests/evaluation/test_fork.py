@@ -40,6 +40,7 @@ def test_a_quicker_executor_from_its_first_call_on_turns_the_failure_into_a_pass
     assert taken == {("planner", "rehearsal/1s", 1), ("Contacts", change.get("model", "rehearsal/50s"), 2)}
 
 
+@pytest.mark.slow
 def test_a_fork_that_changes_nothing_goes_as_recorded_from_every_call(tmp_path):
     path = record(tmp_path, preset("routed", "rehearsal/30s", fast_model="rehearsal/3s"), "builtin:demo", limit=1)
     recorded = Trace.load(path)

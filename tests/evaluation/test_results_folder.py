@@ -183,6 +183,7 @@ def test_the_cap_stops_episodes_that_are_running():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(tmp_path):
     import resource
 
@@ -201,6 +202,7 @@ def test_a_full_disk_loses_nothing(tmp_path):
     assert folder_content(tmp_path / "full") == folder_content(tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 def test_ctrl_c_says_how_to_go_on(tmp_path):
     words = ["run", errand_file(tmp_path / "errand.yaml"), "--team", "oracle", "--runs", "100000"]
     # A shell's background job ignores Ctrl-C, and so would its children.

@@ -112,6 +112,7 @@ def test_a_slow_single_agent_is_22_seconds_late(gaia2):
     assert ran.status == 0 and all(words in ran.out for words in ("22 s late", "80 s", "58 s"))
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_bytes_in_another_process():
     words = ["run", "builtin:noise", "--limit", "2", "--a2a", "0.5", "--model", "rehearsal/9s?sigma=0.5", "--out"]
     onbeat(*words, "here")

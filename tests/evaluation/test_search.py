@@ -140,6 +140,7 @@ def study(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_command_reuses_the_episodes_of_a_study_in_the_same_folder(study):
     assert onbeat("compare", "study.toml", "--out", "out").status == 0
     rows = Results.load(study / "out").rows

@@ -59,6 +59,7 @@ def fuses(folder, count):
     return folder / "fuses"
 
 
+@pytest.mark.slow
 def test_worker_processes_give_the_same_rows_and_traces_byte_for_byte(tmp_path):
     experiment = sweep(tmp_path, limit=2, fragile=True)
     here = compare(experiment, out=tmp_path / "here")

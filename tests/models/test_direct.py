@@ -20,6 +20,7 @@ from onbeat.teams import preset
 from onbeat.teams.spec.files import dump_team
 
 
+@pytest.mark.slow
 def test_a_host_that_has_set_litellms_callbacks_sees_every_call(through_litellm):
     with Loopback(["ok"]) as server:
         ask(server.spec())

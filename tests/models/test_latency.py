@@ -145,6 +145,7 @@ def test_a_rate_limit_spreads_one_providers_calls_off_the_clock(limits):
         limits({"openai": (0, None)})
 
 
+@pytest.mark.slow
 def test_no_full_garbage_collection_stalls_a_measured_call_in_our_own_process(monkeypatch):
     monkeypatch.setattr("onbeat.models.stopwatch._CALLS_BETWEEN_COLLECTIONS", 2)
     usual, while_out = gc.get_threshold(), []

@@ -44,6 +44,7 @@ async def play(client, wait):
     return await use(client, "send_message_to_user", **reply.args)
 
 
+@pytest.mark.slow
 async def test_the_official_client_passes_over_stdio(tmp_path):
     async with over_stdio(tmp_path) as client:
         tools = {tool.name: tool.annotations.read_only_hint for tool in (await client.list_tools()).tools}

@@ -83,6 +83,7 @@ FEW = {
 }
 
 
+@pytest.mark.slow
 def test_intervals_cover_95_percent_with_20_families():
     assert all(93 <= share <= 97 for share in USUAL["20 families of 8, 3 runs"].coverage(0.5, draws=1500))
 

@@ -49,6 +49,7 @@ def digest(refs):
     return total.hexdigest()[:16]
 
 
+@pytest.mark.slow
 def test_the_suite_changes_only_with_its_version():
     refs = builtin_scenarios("all") + builtin_scenarios("demo")
     (version,) = {ref.revision for ref in refs}

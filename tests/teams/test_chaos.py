@@ -315,13 +315,15 @@ def check_all(seeds, programs=False):
     assert all(seen[kind] for kind in ("wrote", "order", "sent", *kinds)), seen
 
 
-@pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(100, 1000, 100))])
-def test_invariants(first):
-    check_all(range(first, first + 100))
+@pytest.mark.parametrize(
+    "seeds", [range(25), *(pytest.param(range(n, n + 100), marks=pytest.mark.slow) for n in (25, 125, 225))], ids=str
+)
+def test_invariants(seeds):
+    check_all(seeds)
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("first", range(1000, 11_000, 500))
+@pytest.mark.parametrize("first", range(0, 10_000, 500))
 def test_invariants_at_length(first):
     check_all(range(first, first + 500))
 

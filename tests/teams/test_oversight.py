@@ -194,6 +194,7 @@ own = Mark(" [instance]")
 """
 
 
+@pytest.mark.slow
 def test_a_team_file_names_them_and_they_work_in_worker_processes(tmp_path):
     (tmp_path / "rules.py").write_text(RULES)
     (tmp_path / "team.toml").write_text(
