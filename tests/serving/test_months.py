@@ -53,11 +53,11 @@ def mended_programs_forget(patch):
 PLANTED = [
     (no_write_ahead, "doubled", 0),
     (mailbox_in_memory, "lost", 0),
-    (silent_misses, "lost", 0),
-    (days_of_24_hours, "mistimed", 0),
-    (reminders_answer_questions, "misdirected", 0),
+    (silent_misses, "lost", 3),
+    (days_of_24_hours, "mistimed", 2),
+    (reminders_answer_questions, "misdirected", 3),
     (denials_ignored, "forbidden", 0),
-    (mended_programs_forget, "doubled", 0),
+    (mended_programs_forget, "doubled", 1),
 ]
 """Each with the kind of problem that it must cause, and the seed to try first."""
 
@@ -71,6 +71,6 @@ def test_a_planted_fault_is_caught(monkeypatch, plant, kind, first):
             break
     else:
         pytest.fail("No seed noticed it.")
-    print(f"caught by seed {seed}")
+    print(f"caught by seed {seed}")  # the one to try first from now on
     monkeypatch.undo()
     assert play(seed, count=2, floods=False)[0] == []
