@@ -420,6 +420,7 @@ class ModelAgent:
 
     def _answered_by(self, topic: Topic) -> list[str]:
         at_work = [task.task.serves for task in self._tasks.open.values() if task.holds_the_answer]
+        at_work.append(list(self._services.user.awaiting_approval))
         return topic.answers(
             {id for ids in (*at_work, *(step.topic.serves or () for step in self._pending)) for id in ids}
         )

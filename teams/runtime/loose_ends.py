@@ -67,7 +67,7 @@ class LooseEnds:
             stock = f"That is set. It is next due at {self._context.stamp(due)}." if due < math.inf else "That is set."
             summary = " ".join(filter(None, (task.task.held_summary for task in tasks))) or stock
             return partial(self._say, Report(status="partial" if message.schema else "done", summary=summary), [id])
-        if tasks or orders or timers or not message.was_passed_over:
+        if tasks or orders or timers or id in self._user.awaiting_approval or not message.was_passed_over:
             return None
         if message.was_recalled:
             return partial(self._say, Report(status="partial", summary="I have nothing to add to that."), [id])

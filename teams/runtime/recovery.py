@@ -37,6 +37,7 @@ class Recovery:
         services.orders.restore()
         self._gate.publish_interrupted()
         asked = self._ask_for_approvals(group)
+        services.user.awaiting_approval = set(services.user.in_hand if asked else ())
         waiting_roles = {request.agent.partition("#")[0] for request in asked}
         resumed = {saved["briefing"]["id"] for saved in mail.values() if saved.get("briefing")}
         for key, saved in mail.items():
@@ -99,6 +100,8 @@ class Recovery:
             self._outcomes.append(ApprovalOutcome(tool=request.tool, args=request.args, outcome=outcome))
             self._top.mailbox.send(self._outcomes[-1], "report")
         self.approvals.remove(scope)
+        if not self.approvals:
+            self._tasks.services.user.awaiting_approval.clear()
         while self._put_off and not self.approvals:
             saved = self._put_off.pop(key := next(iter(self._put_off)))
             if scope.cancel_called:

@@ -53,6 +53,8 @@ class UserChannel:
         if saved.get("owes_answer"):  # all that the first release kept
             self.unanswered[_UNNAMED] = Unanswered(context.task_began, is_read=True)
             self._save(_UNNAMED)
+        self.awaiting_approval: set[str] = set()
+        """The messages that may be waiting for a write whose approval has outlasted a restart."""
         self._was_warned = False
         self._unreported: int = saved.get("unreported", 0)
         made = [receipt for receipt in gate.receipts() if receipt.tool != SEND_TO_USER]

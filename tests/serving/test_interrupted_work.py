@@ -6,6 +6,7 @@ from lasting_support import DAY, START, Lives, news, say, wait
 from live_support import call, delegate, prompt_text
 
 from onbeat.models import ScriptedModel
+from onbeat.serving import Policy
 from onbeat.teams import Executor, Planner, Program, Team, Watch
 
 
@@ -118,3 +119,21 @@ def test_tasks_that_are_given_out_one_by_one_after_a_restart_still_lead_to_the_a
     staff = [Executor("Mail", ScriptedModel(lambda request: "Sent.", latency=10))]
     lives.run(100, sleep, team=Team(Planner(ScriptedModel(planner, latency=3)), staff))
     assert lives.replies == [("Both are sent.", (id,))]
+
+
+def test_a_message_whose_write_still_awaits_approval_is_not_answered_by_the_reply_to_another(lives):
+    async def first(chat):
+        id = await chat.send("Write to Kim.")
+        await anyio.sleep(5)
+        return id
+
+    async def second(chat):
+        reply = await chat.ask("Is it late?")
+        await anyio.sleep(60)
+        chat.approvals[0].approve()
+        await anyio.sleep(60)
+        return reply.answers[-1]
+
+    to_kim = lives.run(0, first, [call("Mail__send", to="kim")], policy=Policy())
+    is_late = lives.run(100, second, ["No.", "Sent."], policy=Policy())
+    assert lives.replies == [("No.", (is_late,)), ("Sent.", (to_kim,))]
