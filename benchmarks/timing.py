@@ -199,7 +199,7 @@ def mechanisms(score):
     for router in ("always-fast", "always-deep", "random"):
         planner = Planner(FastDeep(pair.fast, pair.deep, router=router))
         variants[f"The planner's router, for `{router}`"] = team.replace(planner=planner)
-    table("Switched off (rehearsal)", variants, partial(score, size=SMALL_SAMPLE))
+    table("Switched off (rehearsal)", variants, score)
     return True
 
 
