@@ -1,6 +1,7 @@
 """When a rehearsed planner writes a program, and what it does before and after."""
 
 import math
+import re
 from datetime import datetime
 
 from ...protocols.base import to_json
@@ -66,7 +67,8 @@ def hand_up_for_program(now: Situation, request: ModelRequest) -> ToolCall | Non
 
 def handed_over(meanwhile: str | None) -> float:
     """When the program should be ready, by what the quick model said it would do until then. 0 if it said nothing."""
-    return datetime.fromisoformat(meanwhile.removeprefix(_OPENING)).timestamp() if meanwhile else 0.0
+    said = re.match(_OPENING + r"(\S+)", meanwhile or "")  # the runtime may add sentences of its own
+    return datetime.fromisoformat(said[1]).timestamp() if said else 0.0
 
 
 def _is_first_step(request: ModelRequest) -> bool:

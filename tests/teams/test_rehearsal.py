@@ -151,3 +151,10 @@ def test_it_counts_a_token_for_four_characters_of_the_prompt_and_its_tools():
     characters = len("".join([*schemas, *(message.content for message in messages)]))
     usage = next(event.reply.usage for event in trace.events if event.type == "call_ended")
     assert usage.input_tokens == pytest.approx(characters / 4, rel=0.01)
+
+
+def test_an_opening_move_that_slips_is_made_good():
+    team = preset("routed", "rehearsal/60s?sigma=0.5", fast_model="rehearsal/5s?sigma=0.5&slip=0.1")
+    trace = play(builtin_scenarios("time-new-listing-07")[0].load(), team)
+    assert any("Make good" in message.content for _, messages, _ in trace.prompts() for message in messages)
+    assert trace.verdict.outcome == "pass", trace.verdict.reason
