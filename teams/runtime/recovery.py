@@ -30,12 +30,13 @@ class Recovery:
         self._put_off: JsonObject = {}
         """Triggers whose executors were waiting for those, and would ask again if they were briefed now."""
         self._outcomes: list[ApprovalOutcome] = []
+        self._interrupted: list[Receipt] = []
 
     def run(self, group: TaskGroup) -> None:
         context, services = self._context, self._tasks.services
         busy, open_tasks, mail = self._take(BUSY), self._take(OPEN_TASKS), context.load(MAIL)
         services.orders.restore()
-        self._gate.publish_interrupted()
+        self._interrupted = self._gate.publish_interrupted()
         asked = self._ask_for_approvals(group)
         services.user.awaiting_approval = set(services.user.in_hand if asked else ())
         waiting_roles = {request.agent.partition("#")[0] for request in asked}
@@ -65,7 +66,7 @@ class Recovery:
         return saved
 
     def _unknown(self) -> tuple[Receipt, ...]:
-        began = self._context.task_began
+        began = min([self._context.task_began, *(each.time for each in self._interrupted)])
         return tuple(each for each in self._gate.receipts() if each.status == "unknown" and each.time >= began)
 
     def _redeliver(self, key: str, saved: JsonObject) -> None:

@@ -90,10 +90,12 @@ class Gate:
                 self._enter(entry)
                 self._place = place
 
-    def publish_interrupted(self) -> None:
+    def publish_interrupted(self) -> list[Receipt]:
         """The writes that were under way when the last process died enter the ledger, as unknown."""
-        while self._interrupted:
-            self._publish(self._interrupted.pop(0))
+        interrupted, self._interrupted = self._interrupted, []
+        for entry in interrupted:
+            self._publish(entry)
+        return [entry.receipt for entry in interrupted]
 
     def new_writer(
         self,

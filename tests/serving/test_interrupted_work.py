@@ -1,5 +1,7 @@
 """What the 90-day simulation has found: work that is taken up again, much later, must repeat and lose nothing."""
 
+import shutil
+
 import anyio
 import pytest
 from lasting_support import DAY, START, Lives, news, say, wait
@@ -137,3 +139,25 @@ def test_a_message_whose_write_still_awaits_approval_is_not_answered_by_the_repl
     to_kim = lives.run(0, first, [call("Mail__send", to="kim")], policy=Policy())
     is_late = lives.run(100, second, ["No.", "Sent."], policy=Policy())
     assert lives.replies == [("No.", (is_late,)), ("Sent.", (to_kim,))]
+
+
+def test_the_planner_hears_of_an_executors_unknown_write_though_the_user_has_never_written(lives, tmp_path):
+    async def send(to: str) -> None:
+        """Send an email."""
+        for suffix in ("", "-wal"):  # all that a crash would leave
+            shutil.copy(f"{lives.journal}{suffix}", tmp_path / f"crashed.sqlite{suffix}")
+
+    async def first(chat):
+        await chat.orders.add(Watch(app="Mail", wake="Mail", brief="Tell ops.", skip_preparation=True))
+        await chat.notify("Mail", "alert")
+        await anyio.sleep(60)
+
+    def run(at, body, script):
+        model = ScriptedModel(script, latency=1)
+        lives.run(at, body, apps={"Mail": [send]}, team=Team(Planner(model), [Executor("Mail", model)]))
+        return model.requests
+
+    run(0, first, {"Mail": [call("Mail__send", to="ops"), wait]})
+    lives.journal = tmp_path / "crashed.sqlite"
+    [told] = [line for request in run(100, sleep, lambda request: wait) for line in news(request, "restart")]
+    assert [each["args"] for each in told["unknown"]] == [{"to": "ops"}]
