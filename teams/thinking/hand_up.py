@@ -45,6 +45,7 @@ HAND_UP_AND_OPEN = Tool(
     },
 )
 NO_HAND_UP = "There is no time to hand up: decide now."
+PLAN_IS_YOURS = "The stronger model has not answered, so its step is yours: no other plan will come."
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,7 @@ from ...protocols.model import ChatMessage, Effort, Model, ModelReply, ModelRequ
 from ..context.rendering import render
 from ..spec.routing import Route, Router, Step, StepKind
 from ..spec.team import Mechanism
-from .hand_up import HAND_UP, HAND_UP_AND_OPEN, NO_HAND_UP, HandUp, OpeningMoves, read_hand_up
+from .hand_up import HAND_UP, HAND_UP_AND_OPEN, NO_HAND_UP, PLAN_IS_YOURS, HandUp, OpeningMoves, read_hand_up
 from .health import Health
 
 RACE_MARGIN = 1.5
@@ -239,6 +239,8 @@ class _StepCalls:
             # The tool stays on offer even when it can't be used, so that the cached prefix holds.
             tools = (*tools, HAND_UP_AND_OPEN if self._thinker.uses("programs") else HAND_UP)
             notes += [] if self._may_hand_up or (ask.route and ask.route.final) else [NO_HAND_UP]
+        if candidate.tier == "fast" and ask.route and ask.route.tier == "deep":
+            notes.append(PLAN_IS_YOURS)
         if ask.has_status and now - self._began >= 1:
             left = max(0, ask.deadline - now)
             notes.append(f"{now - self._began:.0f} s have passed since that status. Reply within {left:.0f} s.")

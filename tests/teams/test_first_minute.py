@@ -68,6 +68,13 @@ def test_a_look_up_that_the_plan_has_passed_on_does_not_wake_the_planner():
     assert office.said[0][0] > 80
 
 
+def test_a_quick_model_that_stands_in_for_an_overdue_plan_is_told_that_none_will_come():
+    fast = ScriptedModel([[HAND_UP, send("now")], "Ok."], latency=5)
+    planner = Planner(FastDeep(fast, ScriptedModel(["Late."], latency=500), deep_seconds=45), apps="*")
+    [(_, said)] = Office().play(Team(planner, enabled=["programs"])).said
+    assert said == "Ok." and "no other plan will come" in fast.requests[1].messages[-1].content
+
+
 def test_a_failed_opening_move_is_made_good_by_the_quick_model():
     team, _, deep = pair([[HAND_UP, call("Mail__send")], [send("hi"), WAIT]], ["Ok."])
     assert Office().play(team).sent == [(10, "hi")]
