@@ -394,7 +394,8 @@ class ModelAgent:
         if self._role.is_top and (self._context.is_live or step.topic.in_hand):
             turn.answers, turn.is_aside = partial(self._answered_by, step.topic), step.topic.is_aside
             begin_serving(turn.answers())
-        since = [act for act in self._acted[step.acted_before :] if step.topic.minds(act.call, act.step.topic)]
+        since = self._acted[step.acted_before :]
+        since = [act for act in since if step.topic.minds(call.reply, act.call, act.step.topic)]
         # What it cancelled on older information is no reason to hold this reply.
         since = [act for act in since if act.call.name != "cancel" or act.step.began > step.began]
         agreed = [act.call for act in since if step.is_opening and act.step.is_opening]

@@ -4,7 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from ...protocols.messages import Notice
-from ...protocols.model import ToolCall
+from ...protocols.model import ModelReply, ToolCall
 from ..context.mailbox import Delivery
 from ..orders.party import Party
 from ..writes.user_channel import UserChannel
@@ -37,9 +37,16 @@ class Topic:
         named = self.serves or ()
         return [id for id in self.in_hand if id in named or not (self.is_aside or id in elsewhere)]
 
-    def minds(self, call: ToolCall, of: "Topic") -> bool:
-        """Whether a call that another step made meanwhile can overtake this one. A reminder and an answer can't."""
-        return call.name != "message_user" or self.is_aside == of.is_aside
+    def minds(self, reply: ModelReply, call: ToolCall, of: "Topic") -> bool:
+        """Whether a call that another step made meanwhile can overtake this step's reply.
+
+        A reminder and an answer can't overtake each other, and only a change to an order overtakes a reminder.
+        """
+        if self.is_aside == of.is_aside:
+            return True
+        if self.is_aside and all(each.name in ("message_user", "wait") for each in reply.tool_calls):
+            return call.name in ("cancel", "amend")
+        return call.name != "message_user"
 
 
 _NONE = Topic()

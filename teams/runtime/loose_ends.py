@@ -63,6 +63,9 @@ class LooseEnds:
         ends = [*timers, *(order.ends_at for order in orders if order.state.anchor is not None)]
         only_follows = bool(orders) and not (ends or tasks)  # something else's end, which may never come
         if only_follows or max(ends, default=now) > now + FAR_AWAY:
+            served = {each for work in (*(t.task for t in tasks), *(o.state for o in orders)) for each in work.serves}
+            if len(served & self._user.unanswered.keys()) > 1 and not message.was_recalled:
+                return partial(self._recall, id)  # they were read together, and the work may be for only one of them
             due = min([*timers, *(order.next_firing for order in orders)])
             stock = f"That is set. It is next due at {self._context.stamp(due)}." if due < math.inf else "That is set."
             summary = " ".join(filter(None, (task.task.held_summary for task in tasks))) or stock

@@ -58,6 +58,8 @@ class Recovery:
         is_only_waiting = not at_work and services.orders.orders and not self._unknown()
         serves = list(filter(None, services.user.in_hand)) or None  # the lost work was for these
         self._top.mailbox.send(news, None if asked or is_only_waiting else "report", serves=serves)
+        if at_work:  # the top agent may think that it answered them before the restart
+            services.user.mark(serves or (), was_passed_over=True)
 
     def _take(self, kind: str) -> JsonObject:
         saved = self._context.load(kind)

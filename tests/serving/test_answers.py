@@ -96,6 +96,35 @@ def test_a_message_that_was_passed_over_is_brought_up_again(lives):
     assert answer.text == "As I said." and "still waits" in news(lives.model.requests[-1], "note")[0]["text"]
 
 
+def test_a_reminder_is_not_held_by_work_for_a_message(lives):
+    async def body(chat):
+        await chat.orders.add(Schedule(delay=5, brief="Say tea."))
+        await chat.ask("Mail Kim.")
+
+    mail = call("Mail__send", to="kim")
+    lives.run(0, body, [mail, "Tea.", "Sent."], latency=10)
+    assert [text for text, _ in lives.replies] == ["Tea.", "Sent."]
+    assert not [event for event in lives.events if event.type == "held"]
+
+
+def test_an_order_for_one_of_two_messages_does_not_answer_both(lives):
+    async def body(chat):
+        await chat.send("Watch my mail.")
+        return await chat.ask("Two and two?")
+
+    assert lives.run(0, body, [[call("watch", app="Mail"), wait], "Watching. Four."]).text == "Watching. Four."
+
+
+def test_a_message_that_a_restart_interrupted_is_brought_up_again(lives):
+    async def leave(chat):
+        await chat.send("Two and two?")
+        await anyio.sleep(1.5)
+
+    lives.run(0, leave, [call("Mail__send", to="kim"), "Four."])
+    lives.run(60, lambda chat: anyio.sleep(10), [wait, "Four."])
+    assert [(text, len(answers)) for text, answers in lives.replies] == [("Four.", 1)]
+
+
 def test_each_plan_of_a_code_planner_answers_its_own_message(lives):
     async def plan(ctx):
         await anyio.sleep(int(ctx.text))
