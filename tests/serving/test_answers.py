@@ -112,7 +112,10 @@ def test_an_order_for_one_of_two_messages_does_not_answer_both(lives):
         await chat.send("Watch my mail.")
         return await chat.ask("Two and two?")
 
-    assert lives.run(0, body, [[call("watch", app="Mail"), wait], "Watching. Four."]).text == "Watching. Four."
+    def script(request):
+        return "Watching. Four." if news(request, "note") else [call("watch", app="Mail"), wait]
+
+    assert lives.run(0, body, script).text == "Watching. Four."
 
 
 def test_a_message_that_a_restart_interrupted_is_brought_up_again(lives):
