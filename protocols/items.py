@@ -157,6 +157,8 @@ class Status(Record):
     orders: tuple[JsonObject, ...] = ()
     is_interrupt: bool = False
     """A reply to the earlier input is still on its way."""
+    is_beside_asides: bool = False
+    """Other steps are under way, but none is about a message that the user is waiting on."""
     zone: str = ""
     """The name of the zone that times are in. An episode in UTC leaves it out."""
 

@@ -269,7 +269,7 @@ class ModelAgent:
         deadline = min(now + patience, limit, due)
         self._budget.take_step()
         writes, self._ledger_seen = self._gate.since(self._ledger_seen), self._gate.count
-        status = status_item(self._tasks, self._setup.thinker, deadline, is_interrupt=bool(self._pending))
+        status = status_item(self._tasks, self._setup.thinker, deadline, topic, [each.topic for each in self._pending])
         shown = [*items, *write_items(self._tasks, writes), status]
         self._history.add(render(shown, self._context.zone), is_task=kind == "task" and not route, is_input=True)
         ask = StepRequest(

@@ -8,6 +8,7 @@ from ..context.calendar_time import zone_name
 from ..delegation.tasks import Tasks
 from ..thinking.thinker import Thinker
 from ..writes.gate import LedgerEntry
+from .topics import Topic
 
 LEDGER_LINES = 40
 
@@ -27,10 +28,11 @@ def write_items(tasks: Tasks, entries: Sequence[LedgerEntry]) -> list[Item]:
     return [Item(message=Note(text=f"{cut} earlier writes are not shown.")), *shown[cut:]] if cut > 0 else shown
 
 
-def status_item(tasks: Tasks, thinker: Thinker, deadline: float, *, is_interrupt: bool) -> Item:
+def status_item(tasks: Tasks, thinker: Thinker, deadline: float, topic: Topic, pending: Sequence[Topic]) -> Item:
     agent, context = tasks.owner, tasks.services.context
     now, task, steps_left = context.now(), agent.task, agent.budget.steps_left
     zone = zone_name(context.zone, now)
+    is_beside_asides = bool(pending) and not topic.is_aside and all(each.is_aside for each in pending)
     status = Status(
         now=now,
         task_began=(task or context).task_began,
@@ -40,7 +42,8 @@ def status_item(tasks: Tasks, thinker: Thinker, deadline: float, *, is_interrupt
         steps_left=int(steps_left) if steps_left < 3 else None,
         open_tasks=tuple(own.shown() for own in tasks.open.values() if not own.is_cancelled),
         orders=tuple(order.shown() for order in tasks.services.orders.known_to(agent)),
-        is_interrupt=is_interrupt,
+        is_interrupt=bool(pending) and not is_beside_asides,
+        is_beside_asides=is_beside_asides,
         zone=zone if context.is_live or zone != "UTC" else "",
     )
     return Item(message=status)

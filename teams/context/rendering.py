@@ -13,6 +13,7 @@ from ...protocols.model import ChatMessage
 MAX_RESULT_CHARS = 60_000
 LEDGER_TEXT_CHARS = 200
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")  # whatever the locale
+_BESIDE_ASIDES = "Another reply is dealing with the earlier triggers and order news. The user's messages are all yours."
 _INTERRUPT = "A reply to the earlier messages is on its way. Deal only with what is new. If that can wait, call wait."
 _EMPTY: tuple[Json, ...] = ("", [], {}, ())
 
@@ -135,6 +136,7 @@ def _show_status(status: Status, zone: tzinfo) -> JsonObject:
         task_due=status.task_due and stamp(status.task_due, zone),
         **{key: getattr(status, key) for key in ("reply_within", "deep_seconds", "steps_left", "open_tasks", "orders")},
         also=_INTERRUPT if status.is_interrupt else None,
+        aside=_BESIDE_ASIDES if status.is_beside_asides else None,
     )
 
 

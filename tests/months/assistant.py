@@ -130,10 +130,10 @@ class Reading:
         new = self.held | set(_tokens(lines))
         return [each for each in tokens if {each, each.split("@")[0]} & new]
 
-    def left(self, tokens, done):
-        """While an earlier reply is on its way, only what is new."""
+    def left(self, tokens, done, *, are_asked=False):
+        """While an earlier reply is on its way, only what is new. One to triggers leaves all that the user asked."""
         tokens = [each for each in tokens if each not in done]
-        return self.new_among(tokens) if "also" in self.status else tokens
+        return self.new_among(tokens) if "also" in self.status or ("aside" in self.status and not are_asked) else tokens
 
 
 def decide(request):
@@ -167,7 +167,7 @@ def _plan(reading, tools):
         return [call("run_program", id=id, code=reading.to_mend[id])]
     asked = [token for token in reading.asked if token not in reading.said]
     open_ = [token for token in asked if token not in settled and not token.startswith("quiz")]
-    for token in reading.left(open_, under_way):
+    for token in reading.left(open_, under_way, are_asked=True):
         if token.startswith("plan"):
             tool, fields = json.loads(reading.asked[token]["text"])
             return [call(tool, **fields)]
@@ -182,7 +182,7 @@ def _plan(reading, tools):
     elif is_only_a_trigger and reading.new_among(reminders):
         answer = reading.new_among(reminders)
     else:  # one reply will answer them all, unless this step is about a message of its own
-        answer = [each for each in reading.left(asked, open_) if not open_ or each in reading.recalled]
+        answer = [each for each in reading.left(asked, open_, are_asked=True) if not open_ or each in reading.recalled]
     if not answer:
         return [call("wait")]
     is_typed = any("answer_schema" in reading.asked.get(token, ()) for token in answer)

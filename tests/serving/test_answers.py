@@ -107,6 +107,17 @@ def test_a_reminder_is_not_held_by_work_for_a_message(lives):
     assert not [event for event in lives.events if event.type == "held"]
 
 
+def test_a_step_for_the_user_is_not_told_that_a_reminders_reply_will_cover_it(lives):
+    async def body(chat):
+        await chat.orders.add(Schedule(brief="Say tea."))
+        await anyio.sleep(1)
+        await chat.ask("Two and two?")
+
+    lives.run(0, body, ["Tea.", "Four."], latency=10)
+    [status] = news(lives.model.requests[1], "status")
+    assert "also" not in status and "all yours" in status["aside"]
+
+
 def test_an_order_for_one_of_two_messages_does_not_answer_both(lives):
     async def body(chat):
         await chat.send("Watch my mail.")
