@@ -24,7 +24,7 @@ def is_run(language, options):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=() if page.stem in ("README", "tutorial") else pytest.mark.slow)
+        pytest.param(page, id=page.name, marks=() if page.stem == "README" else pytest.mark.slow)
         for page in PAGES
         if any(is_run(*block[:2]) for block in blocks(page))
     ],

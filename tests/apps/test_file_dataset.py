@@ -70,6 +70,7 @@ def test_a_download_that_was_cut_short_goes_on(read, tmp_path):
     assert read(SECOND) == ["second"]
 
 
+@pytest.mark.slow
 def test_a_hub_that_is_down_is_asked_once_and_matters_only_on_reading(hub, read):
     hub.status = 503
     inline, missing = read({"name": "here.txt", "text": "inline"}, SECOND)

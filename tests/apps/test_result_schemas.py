@@ -55,6 +55,7 @@ def test_every_result_of_a_built_in_app_fits_its_schema(name, monkeypatch):
 
 
 @pytest.mark.parametrize("split", ["time-hard", "agent2agent-hard"])
+@pytest.mark.slow
 def test_what_agents_get_in_a_built_in_world_fits_the_schemas(split):
     checked = set()
 

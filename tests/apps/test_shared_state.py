@@ -18,6 +18,7 @@ def start(setup, **context):
 
 
 @pytest.mark.parametrize("name", ["Emails", "Messages", "Chats", "Shopping"])
+@pytest.mark.slow
 def test_no_call_reaches_the_next_episode(name, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "conformance")
     from tools_calls import draw_arguments

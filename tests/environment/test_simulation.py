@@ -273,6 +273,7 @@ def test_a_finished_run_is_freed():
     assert [each() for each in left] == [None, None]
 
 
+@pytest.mark.slow
 def test_ten_times_the_events_take_ten_times_the_steps():
     def steps(count):
         calls = 0

@@ -170,6 +170,7 @@ def test_splits_are_downloaded_once_and_then_work_offline(tmp_path):
         assert hub.requests == []
 
 
+@pytest.mark.slow
 def test_a_hub_that_refuses_gives_advice(tmp_path):
     with LoopbackHub(dataset()) as hub:
         hub.status = 403

@@ -240,6 +240,7 @@ def test_cancelling_keeps_what_is_stored_and_frees_the_folder(tmp_path):
     assert verdicts(anyio.run(main)) == ["pass"] * 4 and len(calls) == 5
 
 
+@pytest.mark.slow
 def test_200_episodes_run_at_once():
     everyone = threading.Barrier(200, timeout=120)
 

@@ -181,7 +181,9 @@ def test_the_demo_compares_three_shapes_on_both_splits_and_can_run_twice(tmp_pat
     assert {row["split"] for row in first} == {"builtin:time-hard", "builtin:agent2agent-hard"}
 
 
-@pytest.mark.parametrize("count", [400, pytest.param(20_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "count", [pytest.param(2000, marks=pytest.mark.slow), pytest.param(20_000, marks=pytest.mark.exhaustive)]
+)
 @pytest.mark.skipif(sys.platform != "linux", reason="needs limits on memory and time")
 def test_any_experiment_file_gives_a_plan_or_a_clear_error(write, tmp_path, count):
     script = Path(__file__).with_name("fuzz_experiments.py")

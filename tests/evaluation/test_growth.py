@@ -122,6 +122,7 @@ def test_old_rows_of_code_are_reused_only_if_it_captures_nothing():
     assert teams("out") == ["alone", "agent", "agent~2"]
 
 
+@pytest.mark.slow
 def test_merging_shards_gives_the_whole_study():
     evaluate(punctual, errands(3)[:2], out="a")
     evaluate(punctual, errands(3)[1:], out="b")

@@ -1,3 +1,4 @@
+import pytest
 from run_support import errand
 
 from onbeat.evaluation import evaluate
@@ -6,6 +7,7 @@ from onbeat.protocols import CallStarted, ToolCall, Trace
 from onbeat.teams import Limits, Planner, Team
 
 
+@pytest.mark.slow
 def test_a_history_that_is_cut_is_not_stored_again(tmp_path):
     steps = [ToolCall(name="Contacts__search_contacts", args={"query": f"name {n}"}) for n in range(500)]
     model = ScriptedModel([*steps, "Done."])

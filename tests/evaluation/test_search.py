@@ -57,6 +57,7 @@ def test_the_budget_and_the_episode_limit_hold(goal):
     assert found.spent <= goal.budget + 1e-9 and found.episodes <= (goal.max_episodes or 1440) and found.held_out
 
 
+@pytest.mark.slow
 def test_the_frontier_rises_and_the_margins_mostly_hold_each_roles_planted_effect():
     covered = []
     for seed in range(12):

@@ -7,7 +7,7 @@ import pytest
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the caps need POSIX limits")
 @pytest.mark.parametrize(
-    "cases", [50, pytest.param(1000, marks=pytest.mark.slow), pytest.param(10_000, marks=pytest.mark.exhaustive)]
+    "cases", [pytest.param(1000, marks=pytest.mark.slow), pytest.param(10_000, marks=pytest.mark.exhaustive)]
 )
 @pytest.mark.parametrize("target", ["gaia2", "yaml", "trace", "duration"])
 def test_each_input_ends_in_a_result_or_a_clear_error(target, cases, tmp_path):

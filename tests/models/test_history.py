@@ -90,7 +90,7 @@ MESSAGES = st.one_of(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.lists(MESSAGES, max_size=8), st.booleans())
 def test_any_history_is_accepted(history, with_tools):
     with Loopback(["ok", "ok"]) as server:

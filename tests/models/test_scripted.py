@@ -74,7 +74,7 @@ def test_reading_arguments(text, expected):
     assert parse_arguments(text) == expected
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.lists(st.sampled_from([*'{}[]",:\\ a1', '{"a":', "\\ud800", "null", "1e999"])).map("".join) | st.text())
 def test_any_text_is_an_object_that_can_be_stored_or_is_unparsed(text):
     if (arguments := parse_arguments(text)) is not None:

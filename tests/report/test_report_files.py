@@ -173,6 +173,7 @@ def test_a_sweep_over_a_limit_is_drawn_as_measured(tmp_path):
 
 @pytest.mark.parametrize("earlier", ["nothing", "an open folder", "an open report"])
 @pytest.mark.parametrize("source", ["", "traces"], ids=["results", "traces"])
+@pytest.mark.slow
 def test_no_file_of_a_report_of_private_traces_is_open_to_others(run, source, earlier):
     out = run.parent / "site"
     if earlier != "nothing":

@@ -37,6 +37,7 @@ def chat(folder, lines, *flags):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_it_shows_delegations_routing_and_approvals_as_they_happen(tmp_path):
     (tmp_path / "mine.py").write_text(TEAM)
     lines = ["Write to Kim.", "{oops", '{"text": "Hello"}', "not Lee", "Look later.", "/orders"]

@@ -182,6 +182,7 @@ def test_a_provider_fault_fails_the_turn_and_not_the_conversation():
     assert recovered.text == "Back."
 
 
+@pytest.mark.slow
 def test_huge_results_and_long_histories_are_cut_and_say_so():
     @read
     async def dump() -> str:
@@ -199,6 +200,7 @@ def test_huge_results_and_long_histories_are_cut_and_say_so():
     assert len(prompt_text(model.requests[-1])) < 450_000 and "were cut" in prompt_text(model.requests[-1])
 
 
+@pytest.mark.slow
 def test_a_reader_that_falls_behind_is_told_and_loses_no_reply():
     team, _ = alone(lambda request: "Hello.")
 

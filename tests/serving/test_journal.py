@@ -57,6 +57,7 @@ def test_values_come_back_in_the_order_of_their_first_put(tmp_path):
 
 
 @pytest.mark.parametrize("backup", ["none", "file", "folder", "sqlite"])
+@pytest.mark.slow
 def test_a_conversation_is_open_in_one_place_only_whatever_backs_it_up(tmp_path, backup):
     path, link = tmp_path / "state" / "chat.sqlite", tmp_path / "link.sqlite"
 

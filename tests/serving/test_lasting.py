@@ -402,6 +402,7 @@ def test_a_code_planners_plan_runs_again_only_if_that_repeats_nothing(lives, wri
     assert said.startswith(text) and answers == (id,) and len(lives.mail.sent) == writes
 
 
+@pytest.mark.slow
 def test_the_journal_stops_growing(lives, monkeypatch):
     for name, value in [
         ("writes.gate.LEDGER_SIZE", 10),

@@ -29,6 +29,7 @@ def reads(world):
     return {tool.name for tool in world.apps[-1].tools if not tool.writes}
 
 
+@pytest.mark.slow
 async def test_a_stdio_server_is_an_app_and_ends_with_the_world(tmp_path):
     async with world_of(desk(tmp_path, read_only=["notes.*"])) as world:
         assert world.apps[-1].description == "Notes on a desk."

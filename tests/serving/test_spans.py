@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import anyio
+import pytest
 from live_support import call, delegate
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -80,6 +81,7 @@ def test_a_fault_is_an_error_and_closing_ends_open_spans():
     assert interrupted.attributes["onbeat.status"] == "interrupted"
 
 
+@pytest.mark.slow
 def test_spans_are_off_until_the_host_sets_a_provider():
     code = """
 import sys

@@ -153,6 +153,7 @@ def test_what_comes_during_an_approval_is_dealt_with_after_it(assistant):
     ],
     ids=lambda value: str(value)[:30],
 )
+@pytest.mark.slow
 def test_a_wrong_request_is_told_why(assistant, path, body, status):
     headers = {"content-type": "application/json"}
     response = User(assistant, "bob").request("POST" if body else "GET", f"/api/{path}", content=body, headers=headers)

@@ -71,6 +71,7 @@ def test_a_few_wins_claim_no_more_than_the_exact_sign_test(wins):
     assert found.finding == "indistinguishable"
 
 
+@pytest.mark.slow
 def test_the_correction_is_holms_with_the_overall_pairs_as_their_own_family():
     rows = [
         row

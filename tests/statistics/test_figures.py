@@ -56,6 +56,7 @@ def test_a_split_in_which_all_pass_brings_its_doubt_into_the_overall_figures():
     assert (findings["time"], findings["overall"]) == ("better", "indistinguishable")
 
 
+@pytest.mark.slow
 def test_a_finding_never_stands_beside_an_interval_that_holds_zero():
     rng, findings = random.Random(0), set()
     for _ in range(150):
@@ -238,6 +239,7 @@ def test_a_formula_in_a_csv_cell_stays_text(text, tmp_path):
     assert float(next(csv.DictReader(io.StringIO(results.to_csv(table="differences"))))["difference_low"]) < 0
 
 
+@pytest.mark.slow
 def test_the_table_imports_no_heavy_library():
     script = (
         "import sys; from onbeat.evaluation import Results, Row\n"

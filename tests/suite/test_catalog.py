@@ -140,6 +140,7 @@ def merged(state, extra):
 
 
 @pytest.mark.parametrize("ref", ONE_OF_EACH, ids=lambda ref: ref.family)
+@pytest.mark.slow
 def test_stray_events_never_change_the_answer(ref):
     scenario = ref.load()
     strays = {app.name: json.loads(app.state) for app in scenario.noise.apps}

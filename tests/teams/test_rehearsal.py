@@ -43,6 +43,7 @@ def test_a_planner_passes_them_behind_agents(fixture, name, mode, share):
 
 
 @pytest.mark.parametrize("team", ["planner", "routed"])
+@pytest.mark.slow
 def test_failing_tools_are_tried_again(fixture, team):
     noisy = Conditions(noise=Noise())
     traces = [
@@ -66,6 +67,7 @@ def test_with_a_program_one_slow_model_is_on_time_if_it_answers_before_the_first
     assert "(sent at 60 s, due by 58 s)" in verdicts[1].reason
 
 
+@pytest.mark.slow
 def test_a_program_counts_a_new_flat_that_the_quick_model_has_saved_already():
     trace = play(builtin_scenarios("time-new-listing-08")[0].load(), MIXED)
     saved = next(action.time for action in trace.actions if action.function == "save_apartment")
@@ -133,6 +135,7 @@ def test_a_wrong_name_is_refused_before_any_episode(name):
         evaluate(preset("single", name), "builtin:demo")
 
 
+@pytest.mark.slow
 def test_a_silent_event_is_dated_by_the_read_that_showed_it_so_nothing_is_early():
     assert failures(builtin_scenarios("time/new_listing,price_drop")[:4], preset("single", "rehearsal/8s")) == {}
 

@@ -186,6 +186,7 @@ def test_its_programs_keep_the_same_rules(reference):
     assert list(texts_in_code(ast.parse(program_of(trace)))) == []
 
 
+@pytest.mark.slow
 def test_twins_get_the_same_program_and_it_makes_other_writes():
     traces = [play(each.load(), PROGRAMMER) for each in builtin_scenarios("time-hard/chase_tell")[:2]]
     assert [trace.verdict.outcome for trace in traces] == ["pass", "pass"]

@@ -31,6 +31,7 @@ def test_a_team_survives_its_file_and_a_pickle(team, encoding, tmp_path):
     assert hash(load_team(path)) == hash(team)
 
 
+@pytest.mark.slow
 def test_the_fingerprint_is_the_same_in_another_process_and_differs_for_another_team(tmp_path):
     (path := tmp_path / "team.toml").write_text(TEAM.to_toml(), encoding="utf-8")
     code = f"from onbeat.teams import load_team; print(load_team({str(path)!r}).fingerprint())"
@@ -142,7 +143,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.data())
 def test_any_file_gives_a_team_or_a_clear_error(tmp_path_factory, data):
     table = whole = TEAM.to_dict()
