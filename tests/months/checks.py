@@ -215,7 +215,8 @@ def _check_schedule(user, plan):
             is_late = times[0] > tick + ON_TIME and not _near(user.provider_faults, tick, tick + _AFTERMATH)
             if plan.does == "file":  # a planner takes no step while its own write waits for approval
                 is_late &= not any(
-                    since - ON_TIME < tick < times[0] < until + ON_TIME for since, until in user.planner_waits
+                    since - ON_TIME < tick < until and times[0] < machine.up_again(until) + ON_TIME
+                    for since, until in user.planner_waits
                 )
             if is_late and not was_down and plan.does != "remind":  # that waits for an answer that is under way
                 yield f"mistimed: {name} was made at {wall(times[0], user.zone)}"
