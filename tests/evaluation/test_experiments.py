@@ -168,7 +168,7 @@ def test_the_papers_experiments_name_models_with_known_prices(recipe):
 
 
 @pytest.mark.slow
-def test_the_demo_compares_three_shapes_on_both_splits_and_can_run_twice(tmp_path, monkeypatch):
+def test_the_demo_compares_four_shapes_on_both_splits_and_can_run_twice(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     full, brief = (onbeat("compare", RECIPES / "demo.toml", "--limit", 1, *flags) for flags in ([], ["--brief"]))
     for ran, place in ((full, -1), (brief, 0)):
@@ -177,7 +177,7 @@ def test_the_demo_compares_three_shapes_on_both_splits_and_can_run_twice(tmp_pat
     answer = brief.out.split("\n\n")[-1]
     assert answer.startswith("In rehearsal") and answer in full.out and len(brief.out.splitlines()) <= 24
     first, second = map(stored_rows, Path("onbeat-results").iterdir())
-    assert first == second and {row["shape"] for row in first} == {"single", "planner", "routed"}
+    assert first == second and {row["shape"] for row in first} == {"single", "single-timed", "planner", "routed"}
     assert {row["split"] for row in first} == {"builtin:time-hard", "builtin:agent2agent-hard"}
 
 
