@@ -111,7 +111,8 @@ class Gate:
         reads = Reads(self._context, name, self.receipts, hooks)
         reviewer = Reviewer(self._context, self._models, review, budget, hooks) if review else None
         checks = role.uses("stale_check"), role.uses("duplicate_check") and not repeats
-        return Writer(name, reads, hooks, reviewer, task, parent, *checks)
+        kept = MAX_RECEIPTS if parent else 1  # the top agent lasts for months, and no report lists its writes
+        return Writer(name, reads, hooks, reviewer, task, parent, *checks, receipts=deque(maxlen=kept))
 
     def inherit(self, writer: Writer, role: str, before: float = math.inf) -> None:
         """What this role wrote before a restart counts as this writer's own, which it may repeat."""
