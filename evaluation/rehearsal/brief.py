@@ -17,6 +17,8 @@ class Brief(Record):
     """The values to find and the writes to make."""
     dictated: JsonObject = Field(default_factory=dict)
     """For each of those writes, the arguments that the user's words give."""
+    sought: tuple[str, ...] = ()
+    """The texts that its look-ups search for."""
     known: JsonObject = Field(default_factory=dict)
     feeds: tuple[str, ...] = ()
     """Feeds to read. The task is then only to make the writes that their new events call for at once."""

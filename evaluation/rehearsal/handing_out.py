@@ -181,7 +181,9 @@ class HandingOut:
         known = {other.key: progress.summary(other) for part in parts for other in part.inputs if other.is_settled}
         known |= {part.key: progress.summary(part) for part in parts if part.stream}
         known |= {rival.key: {"never": True} for rival in rivals}
+        looks = (need for part in parts for need in part.needs if isinstance(need, Look))
         given = {
+            "sought": list(dict.fromkeys(look.args["query"] for look in looks if look.args.get("query"))),
             "goals": [goal.key for goal in goals if not goal.stream],
             "dictated": {step.key: step.write.dictated for step in steps if not step.write.is_message_to_user},
             "known": {key: value for key, value in known.items() if value is not None},
