@@ -29,7 +29,7 @@ lint: .envs/dev/ready
 	$(DEV)/basedpyright --pythonpath $(DEV)/python
 
 test-slow: .envs/dev/ready
-	$(PYTEST) -n auto -m slow
+	$(PYTEST) -n auto -m "slow and not exhaustive" --dist worksteal
 
 # Too long for CI.
 test-exhaustive: .envs/dev/ready

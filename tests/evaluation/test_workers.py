@@ -79,16 +79,18 @@ def test_what_cannot_be_sent_to_a_worker_is_refused():
         evaluate(agent, errands(2), workers=2)
 
 
-@pytest.mark.slow
-def test_a_sweep_killed_at_20_random_moments_ends_like_an_unbroken_one(tmp_path):
-    experiment, broken, chance = sweep(tmp_path, limit=20), tmp_path / "broken", random.Random(0)
+@pytest.mark.parametrize(
+    "kills", [pytest.param(5, marks=pytest.mark.slow), pytest.param(20, marks=pytest.mark.exhaustive)]
+)
+def test_a_sweep_killed_at_random_moments_ends_like_an_unbroken_one(tmp_path, kills):
+    experiment, broken, chance = sweep(tmp_path, limit=kills), tmp_path / "broken", random.Random(0)
     assert onbeat("compare", experiment, "--out", tmp_path / "unbroken").status == 0
 
     def stored():
         return (broken / "results.jsonl").read_bytes().count(b"\n") if (broken / "results.jsonl").exists() else 0
 
     counts = []
-    for number in range(20):
+    for number in range(kills):
         command = [*ONBEAT, "compare", experiment, "--out", broken, "--workers", "2" if number % 4 == 3 else "1"]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
             # Every fifth moment falls into the start-up; the others follow a few new rows.
@@ -99,7 +101,7 @@ def test_a_sweep_killed_at_20_random_moments_ends_like_an_unbroken_one(tmp_path)
             process.kill()
         assert process.returncode == -9
         counts.append(stored())
-    assert counts == sorted(counts) and len(set(counts)) >= 16
+    assert counts == sorted(counts) and len(set(counts)) >= kills * 4 // 5
     assert onbeat("compare", experiment, "--out", broken).status == 0
     assert folder_content(broken) == folder_content(tmp_path / "unbroken")
 

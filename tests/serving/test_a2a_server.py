@@ -171,7 +171,7 @@ async def test_a_bad_edit_asks_again_and_a_late_yes_approves_nothing_newer(serve
 
 
 async def test_cancel_stops_the_team_and_the_context_goes_on(serve):
-    later = [call("schedule", delay=600, calls=[REMIND]), call("wait")]
+    later = [call("schedule", delay=240, calls=[REMIND]), call("wait")]  # a later one would be acknowledged at once
 
     def status_of(request):
         return f"orders: {'orders' in json.loads(request.messages[-1].content.splitlines()[-1])}"

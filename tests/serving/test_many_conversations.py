@@ -80,6 +80,7 @@ async def test_memory_is_flat_over_2000_turns_of_one_conversation(tmp_path):
     assert options["journal"].stat().st_size < 3 * 2**20 + 2000 * 1500  # only the messages and replies add up
 
 
+@pytest.mark.exhaustive
 async def test_memory_is_flat_over_2000_turns_of_200_conversations_on_a_loopback_model():
     used = []
 

@@ -88,7 +88,7 @@ def test_intervals_cover_95_percent_with_20_families():
     assert all(93 <= share <= 97 for share in USUAL["20 families of 8, 3 runs"].coverage(0.5, draws=1500))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("mean", [0.3, 0.5, 0.8])
 @pytest.mark.parametrize("name", USUAL)
 def test_intervals_cover_93_to_97_percent(name, mean):
@@ -97,11 +97,11 @@ def test_intervals_cover_93_to_97_percent(name, mean):
     assert 93 <= rate <= 97 and 93 <= difference <= 97
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "mean"),
-    [(name, mean) for name in FEW for mean in (0.3, 0.5, 0.8, 0.95)]
-    + [(name, 0.95) for name, design in USUAL.items() if design.splits == 1],
+    [pytest.param(name, mean, marks=pytest.mark.slow) for name in FEW for mean in (0.5, 0.95)]
+    + [pytest.param(name, mean, marks=pytest.mark.exhaustive) for name in FEW for mean in (0.3, 0.8)]
+    + [pytest.param(name, 0.95, marks=pytest.mark.exhaustive) for name, each in USUAL.items() if each.splits == 1],
 )
 def test_with_few_families_or_extreme_rates_they_cover_at_least_89_percent(name, mean):
     rate, difference = (USUAL | FEW)[name].coverage(mean)

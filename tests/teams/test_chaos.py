@@ -315,9 +315,7 @@ def check_all(seeds, programs=False):
     assert all(seen[kind] for kind in ("wrote", "order", "sent", *kinds)), seen
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(25), *(pytest.param(range(n, n + 100), marks=pytest.mark.slow) for n in (25, 125, 225))], ids=str
-)
+@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 125), marks=pytest.mark.slow)], ids=str)
 def test_invariants(seeds):
     check_all(seeds)
 

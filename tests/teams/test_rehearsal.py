@@ -81,13 +81,14 @@ def test_every_time_family_can_be_passed(team):
     assert failures(one_of_each_family("time"), team) == {}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("mode", ["typed", "benchmark"])
+@pytest.mark.parametrize(
+    "mode", [pytest.param("typed", marks=pytest.mark.exhaustive), pytest.param("benchmark", marks=pytest.mark.slow)]
+)
 def test_a_planner_passes_all_of_agent2agent(mode):
     assert failures(builtin_scenarios("agent2agent"), preset("planner", "rehearsal/2s"), a2a=1, a2a_mode=mode) == {}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["single", "planner", "routed"])
 def test_a_quick_model_passes_the_whole_suite(name):
     assert failures(builtin_scenarios("all"), preset(name, "rehearsal/1s")) == {}

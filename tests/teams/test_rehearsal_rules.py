@@ -113,7 +113,10 @@ def test_a_single_agent_keeps_the_same_rules(reference):
 @pytest.mark.usefixtures("blindfolded")
 @pytest.mark.parametrize(
     "reference",
-    [pytest.param(each, id=each.family, marks=() if each in QUICK[::4] else pytest.mark.slow) for each in PLAIN + HARD],
+    [
+        pytest.param(each, id=each.family, marks=() if each in QUICK[::4] else pytest.mark.exhaustive)
+        for each in PLAIN + HARD
+    ],
 )
 def test_with_no_notifications_it_polls(reference):
     trace = check_rules(reference, "single-timed", notifications="low")
