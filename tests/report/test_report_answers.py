@@ -247,17 +247,17 @@ def test_a_report_of_private_traces_is_private_in_an_open_folder_and_still_opens
 def test_blame_is_summed_filters_the_list_and_leads_to_its_call(visit, tmp_path):
     teams = {
         "quick": preset("planner", "rehearsal/1s"),
-        "slow": preset("planner", "rehearsal/1s", executor_model="rehearsal/70s"),
+        "slow": preset("planner", "rehearsal/1s", executor_model="rehearsal/90s"),
     }
     page = visit(compare(teams, errands(3), out=tmp_path).report())
     cells = page.locator("#blame tbody tr:visible").inner_text().split()
-    assert cells == ["Contacts", "rehearsal/70s", "lost", "seconds", "3"]
+    assert cells == ["Contacts", "rehearsal/90s", "lost", "seconds", "3"]
     page.select_option("[name=blame]", "lost_seconds")
     assert page.inner_text("#episodes [role=status]") == "1 to 3 of 3"
     page.click("#episodes li a")
     page.wait_for_selector("dialog .legend")
     page.click(".blame button")
-    assert "call to rehearsal/70s" in page.inner_text(".detail h3")
+    assert "call to rehearsal/90s" in page.inner_text(".detail h3")
     _, *words = page.inner_text(".blame code").replace("DIR", str(tmp_path)).replace("OTHER", "rehearsal/1s").split()
     assert onbeat(*words, "--out", tmp_path / "forked.jsonl").status == 0
 
