@@ -26,7 +26,9 @@ def families_that_cover_every_mechanism():
 
 SAMPLE = set(families_that_cover_every_mechanism())
 EVERY = [
-    pytest.param(key, marks=() if ref.family in sorted(SAMPLE)[::4] and key.endswith("01a") else pytest.mark.slow)
+    pytest.param(key, marks=() if ref.family in sorted(SAMPLE)[::4] else pytest.mark.slow)
+    if key.endswith("01a")
+    else pytest.param(key, marks=pytest.mark.exhaustive)
     for key, ref in sorted(REFS.items())
 ]
 SAMPLED = [key for key, ref in REFS.items() if ref.family in SAMPLE and key.endswith("01a")]

@@ -14,7 +14,8 @@ from onbeat.verifier.verifier import Verifier
 REFS = builtin_scenarios("all") + builtin_scenarios("demo")
 FIRST_OF_FAMILY = {ref.family: ref for ref in reversed(REFS)}
 SAMPLED = [
-    pytest.param(ref, id=ref.id, marks=() if FIRST_OF_FAMILY[ref.family] is ref else pytest.mark.slow) for ref in REFS
+    pytest.param(ref, id=ref.id, marks=() if FIRST_OF_FAMILY[ref.family] is ref else pytest.mark.exhaustive)
+    for ref in REFS
 ]
 
 
