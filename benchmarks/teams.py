@@ -10,6 +10,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import get_context
 from statistics import fmean, median
 
 from onbeat.environment.simulation.conditions import Conditions
@@ -132,7 +133,8 @@ def main():
         parser.error("the models are told apart by their latency, so give two different ones")
     strong, light = f"rehearsal/{args.strong}", f"rehearsal/{args.light}"
     is_met = True
-    with ProcessPoolExecutor(args.workers) as pool:
+    spawn = get_context("spawn")  # the sandbox hangs in a process forked after it was used
+    with ProcessPoolExecutor(args.workers, mp_context=spawn) as pool:
         for split in args.splits or SPLITS:
             references = builtin_scenarios(split)[: args.limit]
             print(f"\n## {split}: {len(references)} scenarios, strong {args.strong}, light {args.light}\n")

@@ -11,6 +11,7 @@ from bisect import bisect_left
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 from onbeat.environment import load_scenario
@@ -214,7 +215,8 @@ def main():
     if unknown := set(args.parts) - set(parts):
         parser.error(f"there is no part {min(unknown)!r}")
     missed = []
-    with ProcessPoolExecutor(args.workers, initializer=partial(gc.set_threshold, 100_000)) as pool:
+    spawn = get_context("spawn")  # the sandbox hangs in a process forked after it was used
+    with ProcessPoolExecutor(args.workers, initializer=partial(gc.set_threshold, 100_000), mp_context=spawn) as pool:
 
         def score(team, split="time", a2a=0, size=SAMPLE):
             references = builtin_scenarios(split)

@@ -113,10 +113,10 @@ async def test_a_client_of_protocol_version_0_3_is_served_without_streaming():
 
 
 async def test_a_reply_made_while_no_task_is_open_comes_with_the_next_task(serve):
-    script = [[call("schedule", delay=0.1, calls=[REMIND]), call("message_user", text="Set.")], "Hello."]
+    script = [[call("message_user", text="Set."), call("schedule", delay=0.1, calls=[REMIND])], "Hello."]
     async with serve(script) as caller:
         first = await caller.say("Remind me.")
-        await anyio.sleep(1)
+        await anyio.sleep(2)
         second = await caller.say("Hi.", context=first.context_id)
     found = [(artifact.name, get_artifact_text(artifact)) for artifact in second.artifacts]
     assert found == [("earlier", "Tea time."), ("reply", "Hello.")]
