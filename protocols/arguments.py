@@ -16,6 +16,8 @@ def mend_arguments(args: JsonObject, schema: JsonObject, *, drop_blanks: bool = 
     A list or object sent as JSON text is decoded where the schema takes no text. An optional field is left out if it
     holds null, `""`, `[]` or `{}` and its schema takes no such type; with `drop_blanks`, also if the schema does.
     """
+    if all(map(_is_settled, args.values())):
+        return dict(args)
     return _Mender(schema, drop_blanks).mend(args, [schema], 0)
 
 
@@ -26,7 +28,7 @@ class _Mender:
 
     def mend(self, value: Json, schemas: list[Json], depth: int) -> Json:
         """`schemas` are the alternatives that the value may fit."""
-        if type(value) not in (str, list, dict) or depth > _MAX_DEPTH:
+        if value is None or _is_settled(value) or depth > _MAX_DEPTH:
             return value
         options = self._options(schemas)
         if isinstance(value, str) and not _taking(options, value):
@@ -46,12 +48,14 @@ class _Mender:
     def _object(self, value: JsonObject, options: list[JsonObject], depth: int) -> JsonObject:
         mended: JsonObject = {}
         for name, item in value.items():
+            if _is_settled(item):
+                mended[name] = item
+                continue
             naming = [option for option in options if name in _part(option, "properties", dict)]
             schemas = [each["properties"][name] for each in naming]
             item = self.mend(item, schemas or [each.get("additionalProperties") for each in options], depth)
             is_optional = naming and not all(name in _part(option, "required", list) for option in naming)
-            is_blank = item is None or (type(item) in _TYPE_NAMES and not item)
-            if not (is_optional and is_blank and (self._drop_blanks or not _taking(self._options(schemas), item))):
+            if not (is_optional and not item and (self._drop_blanks or not _taking(self._options(schemas), item))):
                 mended[name] = item
         return mended
 
@@ -77,6 +81,13 @@ class _Mender:
         for step in steps:
             found = _part(found, step, dict)
         return found
+
+
+def _is_settled(value: Json) -> bool:
+    """It is no blank, no container and no JSON text, so no schema could give it another reading."""
+    if type(value) is str:
+        return bool(value) and not value.lstrip().startswith(("[", "{"))
+    return type(value) not in _TYPE_NAMES
 
 
 def _part(schema: JsonObject, key: str, kind: type) -> Json:

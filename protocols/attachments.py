@@ -67,9 +67,10 @@ def attachments_in(result: Json) -> tuple[Attachment, ...]:
     """The attachments of a result that `World.call` returned, in order."""
     if isinstance(result, AttachmentNote):
         return (result.attachment,)
-    if not isinstance(result, list | dict):
+    if not isinstance(result, (list, dict)):
         return ()
-    parts = cast(JsonObject, result).values() if isinstance(result, dict) else cast(list[Json], result)
-    return tuple(
-        found for part in parts if isinstance(part, AttachmentNote | list | dict) for found in attachments_in(part)
-    )
+    found: list[Attachment] = []
+    for part in cast(JsonObject, result).values() if isinstance(result, dict) else cast("list[Json]", result):
+        if isinstance(part, (AttachmentNote, list, dict)):
+            found += attachments_in(part)
+    return tuple(found)

@@ -2,6 +2,7 @@
 
 import math
 from difflib import get_close_matches
+from itertools import chain, repeat
 
 from pydantic import ValidationError
 
@@ -40,8 +41,9 @@ class Acting:
     def prepare(self, kind: StepKind, errors: int, acted_since: list[ToolCall], agreed: list[ToolCall]) -> bool:
         """Work out which calls to make. True if some are held, because of what the agent has done meanwhile."""
         self._intended = self._calls or self._calls_for_text(kind, errors)
-        acting = [call for call in self._intended if self._toolset.acts(call.name)]
-        self._held = review(acting, acted_since, agreed, self._toolset.app_of_write)
+        if acted_since:
+            acting = [call for call in self._intended if self._toolset.acts(call.name)]
+            self._held = review(acting, acted_since, agreed, self._toolset.app_of_write)
         return bool(self._held)
 
     async def play(self, history: History) -> StepKind | None:
@@ -53,12 +55,7 @@ class Acting:
                 results.append(await self._answer(index, call, self._held.get(call.id)))
         finally:
             self._turn.tasks.start()
-            answers = [
-                ChatMessage(
-                    role="tool", tool_call_id=call.id, content=json_line(result), attachments=attachments_in(result)
-                )
-                for call, result in zip(calls, results + [_INTERRUPTED] * len(calls), strict=False)
-            ]
+            answers = map(_tool_message, calls, chain(results, repeat(_INTERRUPTED)))
             said = ChatMessage(
                 role="assistant", content=reply.content, tool_calls=calls, provider_data=reply.provider_data
             )
@@ -168,12 +165,15 @@ class Acting:
         )
 
 
+def _tool_message(call: ToolCall, result: JsonObject) -> ChatMessage:
+    return ChatMessage(role="tool", tool_call_id=call.id, content=json_line(result), attachments=attachments_in(result))
+
+
 def _with_unique_ids(calls: tuple[ToolCall, ...], prefix: str) -> tuple[ToolCall, ...]:
     """A provider's own ids are never changed: some carry its signature."""
-    ids = [call.id for call in calls]
-    return tuple(
-        call
-        if call.id and call.id not in ids[:index]
-        else call.model_copy(update={"id": f"{prefix.replace('.', '_')}_{index}"})
-        for index, call in enumerate(calls)
-    )
+    unique, taken = list(calls), {""}
+    for index, call in enumerate(calls):
+        if call.id in taken:
+            unique[index] = call.model_copy(update={"id": f"{prefix.replace('.', '_')}_{index}"})
+        taken.add(call.id)
+    return tuple(unique)

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import anyio
@@ -14,8 +14,7 @@ from ...protocols.errors import ModelError, Refused
 from ...protocols.events import Fault
 from ...protocols.items import Item, OrderNews, WaitOver
 from ...protocols.messages import Notice, Report
-from ...protocols.model import ChatMessage, ToolCall
-from ..context.calendar_time import sounds_timed
+from ...protocols.model import ChatMessage, ModelReply, ToolCall
 from ..context.mailbox import Delivery, is_news, is_notification
 from ..context.rendering import present, render, shorten
 from ..delegation.tasks import Tasks
@@ -64,7 +63,7 @@ class _PendingStep:
         return self.ask.deadline < self.began + self.ask.patience
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Act:
     call: ToolCall
     step: _PendingStep
@@ -151,11 +150,11 @@ class ModelAgent:
                 self.wake_at = math.inf
                 self._save_timer()
             waking = self._mailbox.waking
-            if any(item.corrects for item in waking):
+            if waking and self._pending and any(item.corrects for item in waking):
                 for step in list(self._pending):
                     if not step.topic.is_aside:
                         self._drop(step)
-            if landed := next((step for step in self._pending if step.result), None):
+            if landed := self._first_landed():
                 if refused := await self._take(landed):
                     return refused
             elif waking and (tomorrow := self._budget.spent_until) and self._can_put_off(waking):
@@ -182,6 +181,12 @@ class ModelAgent:
                     self._save_timer()
                     self._mailbox.rest(self.wake_at)
                 await self._mailbox.wait(min(self.wake_at, limit, self._next_interrupt(waking)) - now)
+
+    def _first_landed(self) -> _PendingStep | None:
+        for step in self._pending:
+            if step.result:
+                return step
+        return None
 
     def _save_timer(self) -> None:
         if self._role.is_top and self._context.host.journal:
@@ -224,8 +229,9 @@ class ModelAgent:
         return bool(goes_on or self._pending or self._tasks.uses_time or self._services.user.owes_answer)
 
     def _next_interrupt(self, waking: list[Delivery]) -> float:
-        has_room = len(self._pending) < MAX_CALLS_IN_FLIGHT and self._role.uses("interrupts")
-        if not waking or not has_room or self._budget.used_up(self._context.now()):
+        if not waking or len(self._pending) >= MAX_CALLS_IN_FLIGHT or not self._role.uses("interrupts"):
+            return math.inf
+        if self._budget.used_up(self._context.now()):
             return math.inf
         if self._pending == [self._planning] and any(item.kind != "event" for item in waking):
             return -math.inf
@@ -245,19 +251,25 @@ class ModelAgent:
         items, topic = Topic.take(self._party, self._services.user)
         self._shown += items
         self._mailbox.begin_work()
-        kind = _BY_PRIORITY[min(_BY_PRIORITY.index(item.kind) for item in items if item.kind)]
-        for message in (each.item.message for each in items if each.item and each.kind == "task"):
-            self._has_new_task = True
-            if isinstance(message, Notice):
-                self._context.attend_to(message)
-        deadline = min(self.wake_at, *(item.deadline for item in items))
+        rank, deadline = len(_BY_PRIORITY), self.wake_at
+        news: list[Item] = []
+        for each in items:
+            deadline = min(deadline, each.deadline)
+            if each.kind:
+                rank = min(rank, _BY_PRIORITY.index(each.kind))
+            if each.item:
+                news.append(each.item)
+                self._has_new_task |= each.kind == "task"
+                if each.kind == "task" and isinstance(each.item.message, Notice):
+                    self._context.attend_to(each.item.message)
+        kind = _BY_PRIORITY[rank]
         self.wake_at, self._wakes_on_write = math.inf, False
         route = opening.QUICK if self._planning in self._pending and kind != "task" else None
         if route:
             deadline = min(deadline, now + self._role.team.reaction_time)
         is_routine = not self._has_unread_results and all(map(_is_routine, items))
         self._has_unread_results = False
-        step = self._ask([each.item for each in items if each.item], kind, deadline, topic, route, is_routine)
+        step = self._ask(news, kind, deadline, topic, route, is_routine)
         step.is_opening = route is not None and kind != "event"
 
     def _ask(
@@ -327,18 +339,17 @@ class ModelAgent:
 
     async def _think_within_context(self, step: _PendingStep) -> ModelCall:
         if self._has_new_task:
-            asked = [self._task.request.goal] if self._task else []
-            is_timed = any(map(sounds_timed, [*asked, *(request.text for request in self._context.requests)]))
-            self._history.system, self._has_new_task = await self._setup.system_for_task(is_timed=is_timed), False
+            self._history.system = await self._setup.system_for_task(self._task, self._context.requests)
+            self._has_new_task = False
         if step.ask.messages[0] is not self._history.system:
-            step.ask = replace(step.ask, messages=(self._history.system, *step.ask.messages[1:]))
+            step.ask.messages = (self._history.system, *step.ask.messages[1:])
         for _ in range(MAX_TRIMS):
             try:
                 return await self._setup.thinker.think(step.ask, step.log)
             except ModelError as error:
                 if error.kind != "overflow" or not self._history.halve():
                     raise
-                step.ask = replace(step.ask, messages=self._history.prompt())
+                step.ask.messages = self._history.prompt()
         return await self._setup.thinker.think(step.ask, step.log)
 
     def _drop(self, step: _PendingStep) -> None:
@@ -394,22 +405,18 @@ class ModelAgent:
         if self._role.is_top and (self._context.is_live or step.topic.in_hand):
             turn.answers, turn.is_aside = partial(self._answered_by, step.topic), step.topic.is_aside
             begin_serving(turn.answers())
-        since = self._acted[step.acted_before :]
-        since = [act for act in since if step.topic.minds(call.reply, act.call, act.step.topic)]
-        # What it cancelled on older information is no reason to hold this reply.
-        since = [act for act in since if act.call.name != "cancel" or act.step.began > step.began]
-        agreed = [act.call for act in since if step.is_opening and act.step.is_opening]
-        turn.reacted_at = min((act.time for act in since if act.call not in agreed), default=math.inf)
+        since, agreed, turn.reacted_at = self._acted_since(step, call.reply)
         turn.hands_up, began = call.opening is not None, self._context.now()
         acting = Acting(turn, self._setup.toolset, call.reply, call.id, parallel_calls=call.request.parallel_calls)
-        is_overtaken = acting.prepare(step.ask.kind, self._errors, [act.call for act in since], agreed)
+        is_overtaken = acting.prepare(step.ask.kind, self._errors, since, agreed)
         step.log.ended(call, "overtaken" if is_overtaken else "used")
         self._last_words, self._is_acting = call.reply.content.strip() or self._last_words, True
         try:
             follow_up = await acting.play(self._history)
         finally:
             self._is_acting, self._last_read = False, acting.last_read or self._last_read
-        self._acted += (_Act(done, step, began) for done in acting.acted)
+        for done in acting.acted:
+            self._acted.append(_Act(done, step, began))
         self._has_unread_results |= acting.failed or acting.has_findings
         self._owes_retry = acting.was_held and not self._errors
         self._errors = self._errors + 1 if acting.failed else 0
@@ -418,6 +425,17 @@ class ModelAgent:
         for entry in self._gate.since(self._ledger_seen) if turn.wakes_on_write else ():
             self._hear_write(entry)
         return follow_up
+
+    def _acted_since(self, step: _PendingStep, reply: ModelReply) -> tuple[list[ToolCall], list[ToolCall], float]:
+        """The calls that may have overtaken a reply, those among them that were agreed, and when the rest began."""
+        if not (since := self._acted[step.acted_before :]):
+            return [], [], math.inf
+        since = [act for act in since if step.topic.minds(reply, act.call, act.step.topic)]
+        # What it cancelled on older information is no reason to hold this reply.
+        since = [act for act in since if act.call.name != "cancel" or act.step.began > step.began]
+        agreed = [act.call for act in since if step.is_opening and act.step.is_opening]
+        reacted_at = min((act.time for act in since if act.call not in agreed), default=math.inf)
+        return [act.call for act in since], agreed, reacted_at
 
     def _answered_by(self, topic: Topic) -> list[str]:
         at_work = [task.task.serves for task in self._tasks.open.values() if task.holds_the_answer]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ...protocols.attachments import Attachment
 from ...protocols.base import Json, to_json
 from ...protocols.items import Item, Note
 from ...protocols.model import ChatMessage
@@ -18,13 +17,13 @@ _DROPPED = render([Item(message=Note(text="Earlier messages were cut to fit."))]
 
 
 def _size(message: ChatMessage) -> int:
-    calls = sum(len(call.unparsed or to_json(call.args)) for call in message.tool_calls)
-    return len(message.content) + calls + sum(map(_weight, message.attachments)) + 20
-
-
-def _weight(attachment: Attachment) -> int:
-    """In characters. It grows with the bytes, since a provider also limits the size of a request."""
-    return _LEAST_FOR_A_FILE + len(attachment.data) // _BYTES_A_CHARACTER
+    """In characters. A file's share grows with its bytes, since a provider also limits the size of a request."""
+    size = len(message.content) + 20
+    for call in message.tool_calls:
+        size += len(call.unparsed or to_json(call.args))
+    for attachment in message.attachments:
+        size += _LEAST_FOR_A_FILE + len(attachment.data) // _BYTES_A_CHARACTER
+    return size
 
 
 class History:
@@ -60,9 +59,9 @@ class History:
             self._cut(MAX_CHARS * 2 // 3, MAX_MESSAGES * 2 // 3)
 
     def save(self) -> None:
-        if self._unsaved:
+        if self._unsaved and self._journal:
             self._save(self.messages[-self._unsaved :], replaces=False)
-            self._unsaved = 0
+        self._unsaved = 0
 
     def halve(self) -> bool:
         """After a context overflow. False if there is nothing left to cut."""

@@ -16,7 +16,8 @@ from ...protocols.durations import parse_duration
 from ...protocols.errors import InputError, ToolError
 from ...protocols.items import AnyMessage
 from ...protocols.messages import Delegate, Progress, Question, Report
-from ..delegation.tasks import Delegation, Plan, Tasks
+from ..delegation.plans import Plan
+from ..delegation.tasks import Delegation, Tasks
 from ..orders.order_book import AnyOrder
 from ..spec.order_types import Order
 from ..spec.roles import Role
@@ -77,15 +78,15 @@ class Task:
 
     def answer(self, text: str) -> None:
         """Like `amend` and `cancel`, this does nothing once the task has ended."""
-        if not self._delegation.report:
+        if not self._delegation.outcome.report:
             self._delegation.answer(text)
 
     def amend(self, text: str = "", *, facts: JsonObject | None = None, within: Duration | None = None) -> None:
-        if not self._delegation.report:
+        if not self._delegation.outcome.report:
             self._delegation.amend(text, facts or {}, None if within is None else self._now() + parse_duration(within))
 
     def cancel(self) -> None:
-        if not self._delegation.report and not self._delegation.is_cancelled:
+        if not self._delegation.outcome.report and not self._delegation.is_cancelled:
             self._delegation.cancel("cancelled by its planner")
 
     def _hear(self, message: Question | Progress | Report) -> None:

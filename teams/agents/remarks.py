@@ -18,6 +18,8 @@ _ANNOUNCES = re.compile(
     rf"\b{_I_WILL} (?:{_WORK})\b|^(?:one moment|(?:looking|checking|searching|fetching)\b.*(?:now|first|\.\.\.|…))",
     re.IGNORECASE,
 )
+_OFFERS = re.compile(r"\?|\b(?:if|once|when|unless)\b.*\byou\b", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|\n+")
 _WAITS = re.compile(
     rf"\b{_I_WILL} (?:keep |continue to |continue )?(?:wait|watch|monitor|stand by|an eye|let you know|notify you)"
     r"|(?:^|[.;,!] |\b(?:I'm|I am|still|now) )(?:waiting|watching|monitoring|standing by)\b|\byet\b|\bno action\b",
@@ -27,9 +29,10 @@ _WAITS = re.compile(
 
 def announces_work(text: str) -> bool:
     """Whether the text ends by saying what its writer is about to do, as in "I'll look that up first"."""
-    last = re.split(r"(?<=[.!?…])\s+|\n+", _plain(text))[-1]
-    is_offer = "?" in last or re.search(r"\b(?:if|once|when|unless)\b.*\byou\b", last, re.IGNORECASE)
-    return len(text) <= _LONGEST_REMARK and not is_offer and bool(_ANNOUNCES.search(last))
+    if len(text) > _LONGEST_REMARK:
+        return False
+    last = _SENTENCE_END.split(_plain(text))[-1]
+    return bool(_ANNOUNCES.search(last)) and not _OFFERS.search(last)
 
 
 def speaks_of_waiting(text: str) -> bool:

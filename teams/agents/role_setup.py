@@ -1,11 +1,14 @@
 """What all the agents of one role share: its prompt, its tools and its models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from ...models.prompt_deltas import LastPrompts
+from ...protocols.messages import Notice
 from ...protocols.model import ChatMessage
-from ..programs.guide import guide
+from ..context.assignment import Assignment
+from ..context.calendar_time import sounds_timed
+from ..programs.guide import guide, takes_programs
 from ..spec.roles import Role
 from ..spec.team import Executor, Planner
 from ..thinking.model_pool import ModelPool
@@ -24,7 +27,11 @@ class RoleSetup:
         self._fixed_systems: dict[bool, ChatMessage] = {}
         self.kept_history: Sequence[ChatMessage] = ()
 
-    async def system_for_task(self, *, is_timed: bool) -> ChatMessage:
+    async def system_for_task(self, task: Assignment | None, requests: Iterable[Notice]) -> ChatMessage:
+        """A timed task, or a timed request before it, brings the signatures that a program needs."""
+        is_timed = takes_programs(self._role) and any(
+            map(sounds_timed, [task.request.goal if task else "", *(request.text for request in requests)])
+        )
         if fixed := self._fixed_systems.get(is_timed):
             return fixed
         system = await system_message(self._role, self._note, is_timed=is_timed)

@@ -31,7 +31,7 @@ def write_items(tasks: Tasks, entries: Sequence[LedgerEntry]) -> list[Item]:
 def status_item(tasks: Tasks, thinker: Thinker, deadline: float, topic: Topic, pending: Sequence[Topic]) -> Item:
     agent, context = tasks.owner, tasks.services.context
     now, task, steps_left = context.now(), agent.task, agent.budget.steps_left
-    zone = zone_name(context.zone, now)
+    zone, orders = zone_name(context.zone, now), tasks.services.orders.known_to(agent)
     is_beside_asides = bool(pending) and not topic.is_aside and all(each.is_aside for each in pending)
     status = Status(
         now=now,
@@ -40,8 +40,8 @@ def status_item(tasks: Tasks, thinker: Thinker, deadline: float, topic: Topic, p
         reply_within=max(0, round(deadline - now)) if deadline < now + agent.role.team.patience else None,
         deep_seconds=round(thinker.main.health.seconds) if thinker.fast else None,
         steps_left=int(steps_left) if steps_left < 3 else None,
-        open_tasks=tuple(own.shown() for own in tasks.open.values() if not own.is_cancelled),
-        orders=tuple(order.shown() for order in tasks.services.orders.known_to(agent)),
+        open_tasks=tuple(own.shown() for own in tasks.open.values() if not own.is_cancelled) if tasks.open else (),
+        orders=tuple(order.shown() for order in orders) if orders else (),
         is_interrupt=bool(pending) and not is_beside_asides,
         is_beside_asides=is_beside_asides,
         zone=zone if context.is_live or zone != "UTC" else "",

@@ -1,7 +1,7 @@
 """A delegated task as its executor holds it: what was asked, and the way back to whoever asked."""
 
 import math
-from collections.abc import Iterable
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -16,6 +16,7 @@ from .mailbox import Mailbox
 from .run_context import RunContext
 from .schemas import fit
 
+MAX_RECEIPTS = 5000
 WATCH_ENDED = "The watch has ended. The last report was:"
 
 
@@ -25,13 +26,13 @@ class Assignment:
     id: str
     request: Delegate
     executor: str
-    receipts: Iterable[Receipt]
-    """The executor's writes, kept up by the gate."""
     owner: Mailbox
     above: "Assignment | None"
     """The owner's own task."""
     hooks: Hooks
     result_type: type[BaseModel] | None = None
+    receipts: deque[Receipt] = field(default_factory=lambda: deque(maxlen=MAX_RECEIPTS))
+    """The executor's writes, kept up by the gate."""
     envelope: str = ""
     question: str | None = None
     dropped_orders: list[str] = field(default_factory=list[str])

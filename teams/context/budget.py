@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import tzinfo
 
 from ...protocols.base import JsonObject
@@ -33,7 +34,24 @@ class DailySpend:
         return self._day_ends if self._cost >= self._most and self._now() < self._day_ends else None
 
 
+@dataclass(slots=True)
+class _Account:
+    """What has been used of one set of limits."""
+
+    most_seconds: float
+    most_steps: float
+    most_tokens: float
+    most_cost: float
+    is_whole_team: bool
+    began: float
+    steps: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+
+
 class Budget:
+    """Every step asks it several times, so each question goes only to the accounts that have such a limit."""
+
     def __init__(
         self,
         limits: Limits,
@@ -43,46 +61,58 @@ class Budget:
         whole_team: bool = False,
         day: DailySpend | None = None,
     ) -> None:
+        most = limits.seconds, limits.steps, limits.tokens, limits.cost
+        own = _Account(*[limit or math.inf for limit in most], whole_team, now)
         self._days: list[DailySpend] = [*([day] if day else []), *(parent._days if parent else [])]
-        self._limits = limits
-        self._whole_team = whole_team
-        self._chain: list[Budget] = [self, *(parent._chain if parent else [])]
-        self._counting_steps = [budget for budget in self._chain if budget is self or budget._whole_team]
-        self._timed = [budget for budget in self._chain if budget._limits.seconds]
-        self._began = now
-        self._steps = self._tokens = 0
-        self._cost = 0.0
+        self._chain: list[_Account] = [own, *(parent._chain if parent else [])]
+        self._timed: list[_Account] = []
+        self._counting_steps: list[_Account] = []
+        self._spending: list[_Account] = []
+        for account in self._chain:
+            if account.most_seconds < math.inf:
+                self._timed.append(account)
+            if account.most_steps < math.inf and (account is own or account.is_whole_team):
+                self._counting_steps.append(account)
+            if account.most_tokens < math.inf or account.most_cost < math.inf:
+                self._spending.append(account)
 
     def renew(self, now: float) -> None:
-        for budget in self._chain:
-            budget._began, budget._steps, budget._tokens, budget._cost = now, 0, 0, 0.0
+        for account in self._chain:
+            account.began, account.steps, account.tokens, account.cost = now, 0, 0, 0.0
 
     def restart_clock(self, now: float) -> None:
-        for budget in self._chain:
-            budget._began = now
+        for account in self._timed:
+            account.began = now
 
     @property
     def ends(self) -> float:
-        if not self._timed:
-            return math.inf
-        return min(budget._began + (budget._limits.seconds or 0) for budget in self._timed)
+        ends = math.inf
+        for account in self._timed:
+            ends = min(ends, account.began + account.most_seconds)
+        return ends
 
     @property
     def steps_left(self) -> float:
-        return min((budget._limits.steps or math.inf) - budget._steps for budget in self._counting_steps)
+        left = math.inf
+        for account in self._counting_steps:
+            left = min(left, account.most_steps - account.steps)
+        return left
 
     @property
     def tokens_left(self) -> float:
-        return min((budget._limits.tokens or math.inf) - budget._tokens for budget in self._chain)
+        left = math.inf
+        for account in self._spending:
+            left = min(left, account.most_tokens - account.tokens)
+        return left
 
     def take_step(self) -> None:
-        for budget in self._counting_steps:
-            budget._steps += 1
+        for account in self._counting_steps:
+            account.steps += 1
 
     def spend(self, usage: Usage) -> None:
-        for budget in self._chain:
-            budget._tokens += usage.input_tokens + usage.output_tokens
-            budget._cost += usage.cost or 0.0
+        for account in self._spending:
+            account.tokens += usage.input_tokens + usage.output_tokens
+            account.cost += usage.cost or 0.0
         for day in self._days if usage.cost else ():
             day.add(usage.cost or 0.0)
 
@@ -101,8 +131,10 @@ class Budget:
 
     def overspent(self) -> str | None:
         """The limit that forbids any further model call."""
-        if self.spent_until:
+        if self._days and self.spent_until:
             return DAILY
+        if not self._spending:
+            return None
         if self.tokens_left <= 0:
             return "tokens"
-        return "cost" if any(budget._cost >= (budget._limits.cost or math.inf) for budget in self._chain) else None
+        return "cost" if any(account.cost >= account.most_cost for account in self._spending) else None

@@ -5,7 +5,7 @@ A time that daylight saving skips falls at the end of the gap. One that it doubl
 
 import math
 import re
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 DAY = 86400.0
 _TIMED = re.compile(
@@ -21,6 +21,8 @@ def sounds_timed(request: str) -> bool:
 
 
 def zone_name(zone: tzinfo, now: float) -> str:
+    if zone is UTC:
+        return "UTC"
     return getattr(zone, "key", None) or datetime.fromtimestamp(now, zone).tzname() or str(zone)
 
 

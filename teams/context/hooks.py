@@ -25,8 +25,11 @@ class Hooks:
     def __init__(self, hooks: Sequence[Hook] = ()) -> None:
         self._hooks = hooks
 
+    def __bool__(self) -> bool:
+        return bool(self._hooks)
+
     def has(self, method: str) -> bool:
-        return any(getattr(type(hook), method) is not getattr(Hook, method) for hook in self._hooks)
+        return bool(self) and any(getattr(type(hook), method) is not getattr(Hook, method) for hook in self._hooks)
 
     async def before_model(self, request: ModelRequest) -> ModelRequest:
         for hook in () if _IN_HOOK.get() else self._hooks:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import cast
 
+from ...protocols.attachments import Attachment
 from ...protocols.base import Json, JsonObject, to_json
 from ...protocols.items import Item, Match, Note, Opening, OrderNews, Restart, Status, Trigger, WriteMade
 from ...protocols.messages import Amend, Delegate, Notice, Progress, Receipt, Report
@@ -30,7 +31,7 @@ def _stamp(second: int, zone: tzinfo) -> str:
 
 def present(**fields: Json) -> JsonObject:
     """The fields that say something."""
-    return {key: value for key, value in fields.items() if value is not None and value not in _EMPTY}
+    return {key: value for key, value in fields.items() if value or (value is not None and value not in _EMPTY)}
 
 
 def shorten(value: Json, text_chars: int = LEDGER_TEXT_CHARS, items: int = 50) -> Json:
@@ -53,7 +54,8 @@ def shorten(value: Json, text_chars: int = LEDGER_TEXT_CHARS, items: int = 50) -
 
 def json_line(data: JsonObject, most: int = MAX_RESULT_CHARS) -> str:
     """One line of JSON of at most about `most` characters."""
-    text = to_json(data)
+    if len(text := to_json(data)) <= most:
+        return text
     text_chars, items = most * 9 // 10, 1024
     note = "Too long, so parts were cut. Ask for less at a time: a narrower query or a smaller page."
     while len(text) > most and items:
@@ -134,7 +136,11 @@ def _show_status(status: Status, zone: tzinfo) -> JsonObject:
         unix=round(status.now),
         task_began=stamp(status.task_began, zone),
         task_due=status.task_due and stamp(status.task_due, zone),
-        **{key: getattr(status, key) for key in ("reply_within", "deep_seconds", "steps_left", "open_tasks", "orders")},
+        reply_within=status.reply_within,
+        deep_seconds=status.deep_seconds,
+        steps_left=status.steps_left,
+        open_tasks=status.open_tasks,
+        orders=status.orders,
         also=_INTERRUPT if status.is_interrupt else None,
         aside=_BESIDE_ASIDES if status.is_beside_asides else None,
     )
@@ -142,6 +148,10 @@ def _show_status(status: Status, zone: tzinfo) -> JsonObject:
 
 def render(items: Sequence[Item], zone: tzinfo = UTC) -> ChatMessage:
     """The one way in which items enter a prompt."""
-    content = "\n".join(json_line(show_item(item, zone)) for item in items)
-    attached = tuple(one for item in items if isinstance(item.message, Notice) for one in item.message.attachments)
-    return ChatMessage(role="user", content=content, attachments=attached, items=tuple(items))
+    lines: list[str] = []
+    attached: tuple[Attachment, ...] = ()
+    for item in items:
+        lines.append(json_line(show_item(item, zone)))
+        if isinstance(item.message, Notice):
+            attached += item.message.attachments
+    return ChatMessage(role="user", content="\n".join(lines), attachments=attached, items=tuple(items))

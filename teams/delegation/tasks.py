@@ -3,13 +3,12 @@
 import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
 import anyio
 
 from ...models.metering import metered_by
 from ...protocols.base import JsonObject, to_json
-from ...protocols.context import current_context, using_context
+from ...protocols.context import context_of_task, using_context
 from ...protocols.errors import Refused, ToolError
 from ...protocols.items import Note
 from ...protocols.messages import Amend, Answer, Cancel, Delegate, Report
@@ -24,29 +23,13 @@ from ..spec.roles import Role
 from ..spec.team import CodePlanner, ExternalExecutor, Limits
 from ..writes.gate import note_of_cut
 from ..writes.user_channel import serving
+from .plans import Outcome, Plan
 from .services import Services
 
 OPEN_TASKS = "task"
 """The journal's kind for the goals of open tasks, so that a restart knows which it has lost."""
 ENDED_KEPT = 10
 _STOPPED_FROM_ABOVE = Report(status="cancelled", summary="Stopped with the task above it.")
-
-
-@dataclass
-class Plan:
-    """Tasks that were given together. Their owner is woken when the last of them reports."""
-
-    ids: Sequence[str]
-    urgent_until: float = -math.inf
-    """A report that comes before this moment is urgent."""
-    is_quiet: bool = False
-    is_awaited: bool = False
-    """A program takes the report, so it isn't sent to the owner."""
-    reported: set[str] = field(default_factory=set[str])
-    look_ups: set[str] = field(default_factory=set[str])
-    """Those that reported with no write, so that someone must read what they found."""
-    followed: set[str] = field(default_factory=set[str])
-    """Those whose results go to a task of a later plan."""
 
 
 class Tasks:
@@ -56,7 +39,7 @@ class Tasks:
         self.services, self.owner = services, owner
         self.open: dict[str, Delegation] = {}
         self._held: list[Delegation] = []
-        self._ended: deque[Delegation] = deque(maxlen=ENDED_KEPT)
+        self._ended: deque[Outcome] = deque(maxlen=ENDED_KEPT)
 
     def add(self, role: Role, id: str, request: Delegate, plan: Plan, *, repeats: bool = False) -> "Delegation":
         """It is held until `start`, so that the executor's first prompt has the orders that are set meanwhile."""
@@ -71,11 +54,11 @@ class Tasks:
 
     def remove(self, id: str) -> None:
         if task := self.open.pop(id, None):
-            self._ended.appendleft(task)
+            self._ended.appendleft(task.outcome)
 
-    def find(self, id: str) -> "Delegation | None":
-        """Also one that has just ended, since a plan may name a task that was open when its author last looked."""
-        return self.open.get(id) or next((task for task in self._ended if task.id == id), None)
+    def outcome_of(self, id: str) -> Outcome | None:
+        """Also of one that has just ended, since a plan may name a task that was open when its author last looked."""
+        return self.open[id].outcome if id in self.open else next((each for each in self._ended if each.id == id), None)
 
     def executor_of(self, id: str) -> Party | None:
         return self.open[id].executor if id in self.open else None
@@ -142,21 +125,29 @@ class Delegation:
         budget = context.new_budget(
             role.name, limits.model_copy(update={"steps": 50}) if role.is_expert else limits, above
         )
-        writer = tasks.services.gate.new_writer(name, role, budget, owner.writer, lambda: self.task, repeats=repeats)
         self.task = Assignment(
-            context, id, request, name, writer.receipts, owner.mailbox, owner.task, owner.writer.hooks, role.result_type
+            context,
+            id,
+            request,
+            name,
+            owner.mailbox,
+            owner.task,
+            owner.writer.hooks,
+            role.result_type,
+            path=(*(owner.task.path if owner.task else ()), role.name),
+            serves=list(owner.task.serves if owner.task else serving()),
         )
-        self.task.path = (*(owner.task.path if owner.task else ()), role.name)
-        self.task.serves = list(owner.task.serves if owner.task else serving())
+        writer = tasks.services.gate.new_writer(
+            name, role, budget, owner.writer, self.task, receipts=self.task.receipts, repeats=repeats
+        )
         self.executor = Party(
             name, role, Mailbox(context, name, role.team.reaction_time, id), writer, budget, self.task
         )
         if context.is_live:
             self.executor.mailbox.on_change = self._keep_time
         self._reader = tasks.services.make_reader(self.executor)
-        self._inputs: Sequence[Delegation] = ()
-        self.report: Report | None = None
-        self.closed, self._scope = anyio.Event(), anyio.CancelScope()
+        self._inputs: Sequence[Outcome] = ()
+        self.outcome, self._scope = Outcome(id, plan), anyio.CancelScope()
         self._has_watched = self._was_parked = False
 
     @property
@@ -203,12 +194,9 @@ class Delegation:
     def mark_watching(self) -> None:
         self._has_watched = True
 
-    @property
-    def _is_timed(self) -> bool:
-        """It has just made a write on a trigger or by an order, so what follows from it may be due at once."""
-        last = next(reversed(tuple(self.task.receipts)), None)
-        is_fresh = last is not None and self._context.now() - last.time < self.role.team.reaction_time
-        return is_fresh and bool(self._has_watched or (last and last.order))
+    def _timed_until(self) -> float:
+        last = self.task.receipts[-1] if self.task.receipts else None
+        return last.time + self.role.team.reaction_time if last and (self._has_watched or last.order) else -math.inf
 
     @property
     def is_working(self) -> bool:
@@ -219,17 +207,17 @@ class Delegation:
         goal = shorten(self.task.request.goal, 80)
         return present(id=self.id, executor=self.role.name, goal=goal, asks=self.task.question, its_orders=own)
 
-    def follow(self, inputs: "Sequence[Delegation]") -> None:
+    def follow(self, inputs: Sequence[Outcome]) -> None:
         """Begin only when these are done, with their results among the facts."""
         self._inputs = inputs
         for earlier in inputs:
-            if earlier._plan is not self._plan:
-                earlier._plan.followed.add(earlier.id)
+            if earlier.plan is not self._plan:
+                earlier.plan.followed.add(earlier.id)
 
     async def run(self) -> Report:
         report = _STOPPED_FROM_ABOVE
         try:
-            own = replace(current_context(), agent=self.executor.name, task=self.task.request.goal)
+            own = context_of_task(self.executor.name, self.task.request.goal)
             with self._scope, using_context(own), metered_by(self.executor.new_meter(self._context)):
                 self._set_cut_off()
                 report = await self._work()
@@ -243,24 +231,10 @@ class Delegation:
         return report
 
     async def _work(self) -> Report:
-        for earlier in self._inputs:
-            await earlier.closed.wait()
+        if self._inputs and (failure := await self._take_inputs()):
+            return failure
         now, reaction_time = self._context.now(), self.role.team.reaction_time
-        if self._inputs and (self._plan.urgent_until > -math.inf or any(each._is_timed for each in self._inputs)):
-            self._plan.urgent_until = max(self._plan.urgent_until, now + 2 * reaction_time)
         is_urgent = now < self._plan.urgent_until and (bool(self._inputs) or self._plan.urgent_until < math.inf)
-        typed = {earlier.id for earlier in self._inputs if earlier.task.request.result_schema}
-        reports, self._inputs = {earlier.id: earlier.report for earlier in self._inputs if earlier.report}, ()
-        if failed := [id for id, report in reports.items() if report.status != "done"]:
-            return Report(status="failed", summary=f"Not started, because {failed[0]} did not finish.")
-        if passed := {id: each.result if each.result or id in typed else each.summary for id, each in reports.items()}:
-            if self.role.task_type:  # a typed task takes only the results that its fields name
-                passed = {id: value for id, value in passed.items() if id in self.role.task_type.model_fields}
-            self.task.add_facts(passed)
-            try:
-                self.role.with_instance(self.task.request)
-            except ToolError as error:
-                return Report(status="failed", summary=f"Not started. {error}")
         if self.task.hooks.has("on_message") and not self.task.envelope:
             try:
                 self.task.pass_hooks()
@@ -271,6 +245,27 @@ class Delegation:
         deadline = now + reaction_time if is_urgent else math.inf
         self.executor.mailbox.send(self.task.request, "task", deadline=deadline)
         return await self._reader.work()
+
+    async def _take_inputs(self) -> Report | None:
+        """Wait for the earlier tasks, and add their results to the facts. A report says why this one can't start."""
+        for earlier in self._inputs:
+            await earlier.wait()
+        now, plan = self._context.now(), self._plan
+        if plan.urgent_until > -math.inf or any(now < earlier.timed_until for earlier in self._inputs):
+            plan.urgent_until = max(plan.urgent_until, now + 2 * self.role.team.reaction_time)
+        passed: JsonObject = {}
+        for earlier in self._inputs:
+            if not (report := earlier.report) or report.status != "done":
+                return Report(status="failed", summary=f"Not started, because {earlier.id} did not finish.")
+            passed[earlier.id] = report.result if report.result or earlier.is_typed else report.summary
+        if self.role.task_type:  # a typed task takes only the results that its fields name
+            passed = {id: value for id, value in passed.items() if id in self.role.task_type.model_fields}
+        self.task.add_facts(passed)
+        try:
+            self.role.with_instance(self.task.request)
+        except ToolError as error:
+            return Report(status="failed", summary=f"Not started. {error}")
+        return None
 
     def _set_cut_off(self) -> None:
         # The deadline is what thinking aims at. A write that lands just after it is still better than none.
@@ -296,12 +291,9 @@ class Delegation:
         summary += note_of_cut(self.executor.writer.count - len(self.executor.writer.receipts))
         if (unread := self.executor.mailbox.close()) and self._context.is_live and not self.is_cancelled:
             summary += f" It did not get to {unread} firing(s)."
-        self.report = report = report.model_copy(update={"summary": summary, "receipts": tuple(self.task.receipts)})
+        report = report.model_copy(update={"summary": summary, "receipts": tuple(self.task.receipts)})
         self._tasks.remove(self.id)
-        plan.reported.add(self.id)
-        if not report.receipts:
-            plan.look_ups.add(self.id)
-        self.closed.set()
+        self.outcome.settle(report, is_typed=bool(self.task.request.result_schema), timed_until=self._timed_until())
         if self._context.closing and self._context.host.journal:  # the next run takes up its orders
             self._context.record_message(self.executor.name, owner.name, report, self.task.announce())
             return report
@@ -329,7 +321,7 @@ class Delegation:
         # With an order set to follow the tasks, the owner has already decided what comes next.
         wakes = (not went_well or (is_last and not followers)) and not (self.is_cancelled and len(plan.ids) == 1)
         wakes = is_for_code or (wakes and not (went_well and self._leaves_nothing_to_decide(report)))
-        is_urgent = wakes and (now < plan.urgent_until or self._is_timed)
+        is_urgent = wakes and now < max(plan.urgent_until, self.outcome.timed_until)
         owner.mailbox.promote(sent, "report" if wakes else None, now if is_urgent else None)
         if wakes and owner.task:
             owner.task.withdraw()

@@ -71,6 +71,8 @@ class OrderBook:
         return self.orders.get(same_id(id, self.orders))
 
     def known_to(self, agent: Party) -> list[AnyOrder]:
+        if not self.orders:
+            return []
         return [order for order in self.orders.values() if order.owner is agent or order.target is agent]
 
     async def set(

@@ -72,7 +72,7 @@ class Party:
 
     def start(self, work: Callable[[*_Args], Coroutine[Any, Any, object]], *args: *_Args) -> anyio.TaskHandle[Any]:
         """Begin a call, a delegation or an order, which ends with this agent's work at the latest."""
-        self._children = [*filter(_is_running, self._children), self._group.start_soon(work, *args)]
+        self._children = [*filter(_is_running, self._children), self._group.create_task(work(*args))]
         return self._children[-1]
 
     def new_meter(self, context: RunContext) -> AgentMeter:

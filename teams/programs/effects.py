@@ -12,7 +12,8 @@ from ...protocols.errors import Refused, ToolError
 from ...protocols.items import Query
 from ...protocols.messages import Delegate, Receipt
 from ...protocols.world import WriteRequest
-from ..delegation.tasks import Delegation, Plan, Tasks
+from ..delegation.plans import Plan
+from ..delegation.tasks import Delegation, Tasks
 from ..orders.standing_order import RETRY_PAUSES
 from ..spec.roles import Role
 from ..writes.gate import HeldError
@@ -43,7 +44,7 @@ class Effects:
         self._owner, self._services = self.tasks.owner, self.tasks.services
         self._context, self._gate = self._services.context, self._services.gate
         owner = self._owner
-        self.writer = self._gate.new_writer(owner.name, self.role, owner.budget, owner.writer, lambda: owner.task)
+        self.writer = self._gate.new_writer(owner.name, self.role, owner.budget, owner.writer, owner.task)
         self.writer.checks_stale = False  # it reads when it likes, and acts on what it read with no delay
 
     async def fetch(self, tool: str, args: JsonObject) -> Json:

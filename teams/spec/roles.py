@@ -64,6 +64,8 @@ class Role:
 
     @property
     def all_apps(self) -> list[AppInfo]:
+        if not (self.staff or self.experts):
+            return self.apps
         below = [app for role in (*self.staff.values(), *self.experts) for app in role.all_apps]
         return list({app.name: app for app in (*self.apps, *below)}.values())
 

@@ -45,7 +45,7 @@ class StepLog(CallLog):
             call.id = self._record_start(call, request, self._context.now())
         candidate = call.candidate
         reply = self._replies[call.id] = await complete_whole(candidate.model, request, resolves=not candidate.is_named)
-        return await hooks.after_model(request, reply)
+        return await hooks.after_model(request, reply) if hooks else reply
 
     def _record_start(self, call: ModelCall, request: ModelRequest, time: float) -> str:
         id, model = self._context.next_id("c"), call.candidate.model.name

@@ -234,7 +234,8 @@ class _StepCalls:
 
     def _prepare(self, candidate: Candidate, reason: str) -> ModelCall:
         ask, now = self._ask, self._clock.now()
-        messages, tools, notes = ask.messages, ask.tools, list[str]()
+        messages, tools = ask.messages, ask.tools
+        notes: list[str] = []
         if candidate.tier == "fast" and self._offers_hand_up:
             # The tool stays on offer even when it can't be used, so that the cached prefix holds.
             tools = (*tools, HAND_UP_AND_OPEN if self._thinker.uses("programs") else HAND_UP)

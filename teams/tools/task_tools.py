@@ -12,7 +12,8 @@ from ...protocols.messages import Delegate
 from ..context.rendering import present
 from ..context.run_context import same_id
 from ..context.schemas import schema_problem
-from ..delegation.tasks import Delegation, Plan
+from ..delegation.plans import Plan
+from ..delegation.tasks import Delegation
 from ..orders.order_book import AnyOrder
 from ..spec.roles import Role
 from .base import RuntimeTool, Turn
@@ -64,7 +65,7 @@ async def _delegate(turn: Turn, plan: _Plan) -> JsonObject:
     for task, role, request in zip(tasks, roles, requests, strict=True):
         turn.tasks.add(role, task.id, request, together, repeats=task.repeat)
     for task in tasks:
-        turn.tasks.open[task.id].follow([*filter(None, map(turn.tasks.find, task.after))])
+        turn.tasks.open[task.id].follow([*filter(None, map(turn.tasks.outcome_of, task.after))])
     return {"started": [task.id for task in tasks]}
 
 
@@ -92,7 +93,7 @@ def _check_task(turn: Turn, task: _Task, plan: list[_Task]) -> Role:
         problem = "that id is in use. Choose another"
     elif len(turn.tasks.open) + len(plan) > MAX_OPEN_TASKS:
         problem = f"at most {MAX_OPEN_TASKS} tasks can be open. Give an executor several things in one task"
-    elif unknown := [id for id in task.after if id not in ids and not turn.tasks.find(id)]:
+    elif unknown := [id for id in task.after if id not in ids and not turn.tasks.outcome_of(id)]:
         problem = f"after names {unknown[0]!r}, which is no open task. If it has reported, pass its result in facts"
     elif task.result_schema and (flaw := schema_problem(task.result_schema)):
         problem = f"result_schema is no valid JSON Schema: {flaw}"

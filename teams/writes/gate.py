@@ -14,7 +14,7 @@ from ...protocols.errors import Refused, ToolError
 from ...protocols.events import Held, HoldReason, Wrote
 from ...protocols.messages import Receipt
 from ...protocols.world import SEND_TO_USER, WriteRequest
-from ..context.assignment import Assignment
+from ..context.assignment import MAX_RECEIPTS, Assignment
 from ..context.budget import Budget
 from ..context.hooks import Hooks
 from ..context.rendering import json_line, stamp
@@ -26,7 +26,6 @@ from .reads import Reads
 from .review import Case, Reviewer
 
 LEDGER_SIZE = 500
-MAX_RECEIPTS = 5000
 _SAME_WORK_SECONDS = 3600.0
 
 
@@ -47,7 +46,7 @@ class Writer:
     reads: Reads
     hooks: Hooks
     reviewer: Reviewer | None
-    task: Callable[[], Assignment | None]
+    task: Assignment | None
     parent: "Writer | None" = None
     checks_stale: bool = False
     checks_duplicates: bool = False
@@ -103,16 +102,18 @@ class Gate:
         role: Role,
         budget: Budget,
         parent: Writer | None = None,
-        task: Callable[[], Assignment | None] = lambda: None,
+        task: Assignment | None = None,
         *,
+        receipts: deque[Receipt] | None = None,
         repeats: bool = False,
     ) -> Writer:
         hooks, review = Hooks(role.team.hooks), role.team.review
         reads = Reads(self._context, name, self.receipts, hooks)
         reviewer = Reviewer(self._context, self._models, review, budget, hooks) if review else None
         checks = role.uses("stale_check"), role.uses("duplicate_check") and not repeats
-        kept = MAX_RECEIPTS if parent else 1  # the top agent lasts for months, and no report lists its writes
-        return Writer(name, reads, hooks, reviewer, task, parent, *checks, receipts=deque(maxlen=kept))
+        if receipts is None:  # the top agent lasts for months, and no report lists its writes
+            receipts = deque(maxlen=MAX_RECEIPTS if parent else 1)
+        return Writer(name, reads, hooks, reviewer, task, parent, *checks, receipts=receipts)
 
     def inherit(self, writer: Writer, role: str, before: float = math.inf) -> None:
         """What this role wrote before a restart counts as this writer's own, which it may repeat."""
@@ -137,7 +138,7 @@ class Gate:
         return [entry.receipt for entry in self.entries]
 
     def since(self, count: int) -> list[LedgerEntry]:
-        return list(islice(reversed(self.entries), self.count - count))[::-1]
+        return list(islice(reversed(self.entries), self.count - count))[::-1] if count < self.count else []
 
     def count_before(self, time: float) -> int:
         return self.count - sum(entry.receipt.time >= time for entry in self.entries)
@@ -188,7 +189,7 @@ class Gate:
     async def review(self, writer: Writer, write: WriteRequest, due: float = math.inf) -> None:
         """Raise `HeldError` if the team's review sends the write back."""
         if writer.reviewer:
-            task = writer.task()
+            task = writer.task
             made = [each for each in self.receipts() if each.time >= (task or self._context).task_began]
             case = Case(write, task and task.request, writer.reads.latest(), made)
             if reason := await writer.reviewer.objection(case, min(due, task.due if task else math.inf)):

@@ -50,8 +50,10 @@ class Reads:
 
     async def fetch(self, tool: str, args: JsonObject) -> Json:
         """A read that is not remembered."""
-        args = await self._hooks.before_tool(tool, args)
-        return await self._hooks.after_tool(tool, args, await self._context.world.call(tool, args, agent=self._agent))
+        hooks = self._hooks
+        args = await hooks.before_tool(tool, args) if hooks else args
+        result = await self._context.world.call(tool, args, agent=self._agent)
+        return await hooks.after_tool(tool, args, result) if hooks else result
 
     def latest(self, count: int = 5) -> list[JsonObject]:
         return [{"tool": read.tool, "args": read.args, "result": read.result} for read in self._reads.values()][-count:]

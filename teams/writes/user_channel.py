@@ -9,9 +9,10 @@ from ...protocols.base import Json, JsonObject
 from ...protocols.errors import Refused, ToolError
 from ...protocols.messages import USER, Notice, Question, Receipt, Report
 from ...protocols.world import SEND_TO_USER
+from ..context.assignment import MAX_RECEIPTS
 from ..context.run_context import RunContext
 from ..context.schemas import fit
-from .gate import MAX_RECEIPTS, Gate, LedgerEntry, Writer, note_of_cut
+from .gate import Gate, LedgerEntry, Writer, note_of_cut
 
 SEND_TRIES = 4
 _KIND = "unanswered"
