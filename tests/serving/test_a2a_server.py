@@ -58,6 +58,12 @@ class Caller:
     async def task(self, id):
         return await self.client.get_task(GetTaskRequest(id=id))
 
+    async def settled(self, id):
+        """Each task is stored by its own request, so one reply can end two tasks in either order."""
+        while state(task := await self.task(id)) == "working":
+            await anyio.sleep(0.05)
+        return task
+
 
 @contextlib.asynccontextmanager
 async def calling(url, headers=None):
@@ -187,7 +193,7 @@ async def test_a_message_in_the_middle_of_a_task_is_heard(serve, same_task):
     async with serve(lambda request: "Stopped." if "Enough" in prompt_text(request) else call("wait")) as caller:
         task = await caller.begin("Wait.")
         second = await caller.say("Enough.", task if same_task else None, task.context_id)
-        assert answer(second) == answer(await caller.task(task.id)) == ("completed", "Stopped.")
+        assert answer(second) == answer(await caller.settled(task.id)) == ("completed", "Stopped.")
 
 
 async def test_a_standing_order_survives_a_restart_and_its_message_waits_for_the_client(tmp_path):
