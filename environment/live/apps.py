@@ -154,10 +154,15 @@ def _local_app(name: str, source: object, build: Callable[[], object]) -> LiveAp
     offered = [operation for operation in operations(cls).values() if operation.for_agent]
     names = tool_names(name, [operation.name for operation in offered])
     tools = tuple(
-        LiveTool(operation.tool(name).model_copy(update={"name": full}), operation.bind, partial(run, operation))
+        LiveTool(_renamed(operation.tool(name), full), operation.bind, partial(run, operation))
         for operation, full in zip(offered, names, strict=True)
     )
     return LiveApp(name, describe_app(setup), tools, getattr(cls, "silent", ""))
+
+
+def _renamed(tool: Tool, name: str) -> Tool:
+    """The same object where that will do, so that what a team has worked out for it holds in the next conversation."""
+    return tool if tool.name == name else tool.model_copy(update={"name": name})
 
 
 async def _invoke(function: Callable[..., Any], arguments: JsonObject, lock: anyio.Lock | None) -> Json:

@@ -13,6 +13,7 @@ MAX_MESSAGES = 600
 _KEPT_OF_A_RESULT = 300
 _LEAST_FOR_A_FILE = 6000  # a picture costs about as many tokens
 _BYTES_A_CHARACTER = 100
+_NO_SYSTEM = ChatMessage(role="system")
 _DROPPED = render([Item(message=Note(text="Earlier messages were cut to fit."))])
 
 
@@ -28,7 +29,7 @@ def _size(message: ChatMessage) -> int:
 
 class History:
     def __init__(self, earlier: Sequence[ChatMessage] = (), journal: Journal | None = None) -> None:
-        self.system = ChatMessage(role="system")
+        self.system = _NO_SYSTEM
         self._journal = journal
         self._saved: list[int] = []
         self._unsaved = 0

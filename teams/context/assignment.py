@@ -63,7 +63,8 @@ class Assignment:
     def announce(self) -> str:
         """The id of its `Delegate` envelope, which enters the trace before any message that belongs under it."""
         if not self.envelope:
-            self.request = self.request.model_copy(update={"deadline": None if math.isinf(self.due) else self.due})
+            if (deadline := None if math.isinf(self.due) else self.due) != self.request.deadline:
+                self.request = self.request.model_copy(update={"deadline": deadline})
             parent = self.above.envelope if self.above else None
             self.envelope = self.context.record_message(self.owner.name, self.executor, self.request, parent)
         return self.envelope

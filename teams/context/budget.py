@@ -61,8 +61,8 @@ class Budget:
         whole_team: bool = False,
         day: DailySpend | None = None,
     ) -> None:
-        most = limits.seconds, limits.steps, limits.tokens, limits.cost
-        own = _Account(*[limit or math.inf for limit in most], whole_team, now)
+        seconds, steps = limits.seconds or math.inf, limits.steps or math.inf
+        own = _Account(seconds, steps, limits.tokens or math.inf, limits.cost or math.inf, whole_team, now)
         self._days: list[DailySpend] = [*([day] if day else []), *(parent._days if parent else [])]
         self._chain: list[_Account] = [own, *(parent._chain if parent else [])]
         self._timed: list[_Account] = []

@@ -34,5 +34,5 @@ class Services:
     gate: Gate
     orders: OrderBook
     user: UserChannel
-    make_reader: Callable[[Party], Reader]
+    make_reader: "Callable[[Services, Party], Reader]"
     models: ModelPool

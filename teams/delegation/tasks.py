@@ -145,7 +145,7 @@ class Delegation:
         )
         if context.is_live:
             self.executor.mailbox.on_change = self._keep_time
-        self._reader = tasks.services.make_reader(self.executor)
+        self._reader = tasks.services.make_reader(tasks.services, self.executor)
         self._inputs: Sequence[Outcome] = ()
         self.outcome, self._scope = Outcome(id, plan), anyio.CancelScope()
         self._has_watched = self._was_parked = False

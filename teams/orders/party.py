@@ -19,6 +19,7 @@ from ..spec.roles import Role
 from ..writes.gate import Writer
 
 _Args = TypeVarTuple("_Args")
+_CANCELLED = Report(status="cancelled")
 
 
 def _is_running(task: anyio.TaskHandle[Any]) -> bool:
@@ -80,7 +81,7 @@ class Party:
 
     async def supervise(self, context: RunContext, work: Callable[[], Awaitable[Report]]) -> Report:
         """Do the agent's work, and then stop all that it has started."""
-        report = Report(status="cancelled")
+        report = _CANCELLED
         async with anyio.create_task_group() as self._group:
             self.can_start, self.is_ending = True, False
             try:

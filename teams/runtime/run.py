@@ -12,26 +12,22 @@ from ...protocols.errors import InputError, Refused
 from ...protocols.items import Note
 from ...protocols.messages import USER, WORLD, Notice, Receipt, Report
 from ...protocols.world import World
-from ..agents.agent import ModelAgent
-from ..agents.code_agent import CodeAgent
-from ..agents.external import ExternalAgent
-from ..agents.prompts import live_note
-from ..agents.role_setup import RoleSetup
 from ..context.mailbox import Mailbox, is_news
 from ..context.run_context import Host, RunContext
-from ..delegation.services import Reader, Services
+from ..delegation.services import Services
 from ..delegation.tasks import Tasks
 from ..orders.order_book import AnyOrder, OrderBook
 from ..orders.party import Party
 from ..spec.order_types import Order
-from ..spec.roles import Role, assign_roles
-from ..spec.team import CodePlanner, ExternalExecutor, Team
+from ..spec.roles import assign_roles
+from ..spec.team import Team
 from ..thinking.model_pool import ModelPool
 from ..writes.baselines import silent_reads
 from ..writes.gate import Gate
 from ..writes.user_channel import UserChannel
 from .dispatcher import Dispatcher
 from .loose_ends import LooseEnds
+from .readers import Readers
 from .recovery import Recovery
 
 
@@ -49,10 +45,10 @@ class TeamRun:
         self._user = UserChannel(context, self._gate, writer)
         self._dispatcher = Dispatcher(context, self._top, team_budget)
         self._book = OrderBook(context, self._gate, self._user, self._dispatcher.claim)
-        self._services = Services(context, self._gate, self._book, self._user, self._make_reader, self._models)
-        self._setups: dict[Role, RoleSetup] = {}
-        self._tasks = Tasks(self._services, self._top)
-        self._reader = self._make_agent(self._tasks)
+        readers = Readers(team, context, self._models)
+        services = Services(context, self._gate, self._book, self._user, readers.for_executor, self._models)
+        self._tasks = Tasks(services, self._top)
+        self._reader = readers.for_owner(self._tasks)
         self.orders = Orders(self._tasks)
         self._task_scope: anyio.CancelScope | None = None
         self._stopped = anyio.Event()
@@ -97,20 +93,6 @@ class TeamRun:
     @property
     def _has_loose_ends(self) -> bool:
         return self._dispatcher.is_sorting or bool(self._loose_ends and self._loose_ends.remain)
-
-    def _make_reader(self, party: Party) -> Reader:
-        if isinstance(party.role.member, ExternalExecutor):
-            return ExternalAgent(self._services, party, party.role.member)
-        return self._make_agent(Tasks(self._services, party))
-
-    def _make_agent(self, tasks: Tasks) -> ModelAgent | CodeAgent:
-        role = tasks.owner.role
-        if isinstance(role.member, CodePlanner):
-            return CodeAgent(tasks, role.member, self._models)
-        if role not in self._setups:
-            note = live_note(role, self._context.sources) if self._context.is_live else ""
-            self._setups[role] = RoleSetup(role, self._models, note)
-        return ModelAgent(tasks, self._setups[role])
 
     def attach_deps(self, message_id: str, deps: object) -> None:
         """Give the work on one message its own `ctx.deps`. Call this before the run hears the `Notice` of that id."""

@@ -1,7 +1,7 @@
 """Fits a team to one world: who holds which app, and who answers to whom."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
@@ -26,8 +26,12 @@ class Role:
     """App agents under Gaia2's own Agent2Agent conditions: each is one blocking, free-text tool."""
     shared: list[AppInfo] = field(default_factory=list[AppInfo])
     """Others' apps that it may read, with only those tools."""
-    is_top: bool = False
+    path: tuple[str, ...] = ()
+    """The names of the roles from the top agent's executor down to this one."""
     is_expert: bool = False
+
+    def __post_init__(self) -> None:
+        self.is_top = not self.path
 
     @property
     def plans(self) -> bool:
@@ -86,7 +90,7 @@ class Role:
 
 def assign_roles(team: Team, apps: Sequence[AppInfo]) -> Role:
     usable = [app for app in apps if app.access != "system" and app.tools]
-    return replace(_assign(team, "planner", usable, set()), is_top=True)
+    return _assign(team, (), usable, set())
 
 
 def misfits(team: Team, apps: Collection[str]) -> list[str]:
@@ -118,15 +122,16 @@ def _named_apps(member: Executor | ExternalExecutor | Team) -> list[str]:
     return [member.name] if member.apps is None else list(member.apps)
 
 
-def _assign(team: Team, name: str, apps: list[AppInfo], taken: set[str]) -> Role:
+def _assign(team: Team, path: tuple[str, ...], apps: list[AppInfo], taken: set[str]) -> Role:
     """`taken` holds the apps that some executor names, which a per-app executor leaves alone."""
     taken = taken | {app.casefold() for member in team.executors for app in _named_apps(member)}
     held = _pick(team.planner.apps, apps)
-    lead = Role(name, team, team.planner, team.description, [app for app in held if app.access == "open"])
+    own_apps = [app for app in held if app.access == "open"]
+    lead = Role(path[-1] if path else "planner", team, team.planner, team.description, own_apps, path=path)
     for member in team.executors:
         if isinstance(member, Team):
             overseen = member.replace(hooks=(*team.hooks, *member.hooks), review=member.review or team.review)
-            inner = _assign(overseen, member.name, apps, taken)
+            inner = _assign(overseen, (*path, member.name), apps, taken)
             if inner.all_apps or inner.staff or not _named_apps(member):
                 lead.staff[member.name] = inner
         elif member.name == EVERY_APP:
@@ -154,9 +159,9 @@ def _reads_of(app: AppInfo) -> AppInfo:
 def _hire(lead: Role, name: str, member: Executor | ExternalExecutor, apps: list[AppInfo]) -> None:
     typed = [app for app in apps if app.access != "benchmark"]
     if typed or not apps:
-        lead.staff[name] = Role(name, lead.team, member, member.description, typed)
+        lead.staff[name] = Role(name, lead.team, member, member.description, typed, path=(*lead.path, name))
     lead.experts += [
-        Role(app.name, lead.team, member, app.description, [app], is_expert=True)
+        Role(app.name, lead.team, member, app.description, [app], path=(*lead.path, app.name), is_expert=True)
         for app in apps
         if app.access == "benchmark" and all(expert.name != app.name for expert in lead.experts)
     ]
