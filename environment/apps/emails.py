@@ -70,10 +70,10 @@ class Emails(AppWithAttachments):
 
     @staticmethod
     def fork_state(state: EmailsState) -> EmailsState:
+        """Emails are shared, so a change to one replaces it."""
         own = state.copy()
         own["folders"] = {
-            name: Folder(folder_name=name, emails=[email.copy() for email in folder["emails"]])
-            for name, folder in state["folders"].items()
+            name: Folder(folder_name=name, emails=list(folder["emails"])) for name, folder in state["folders"].items()
         }
         return own
 
@@ -82,9 +82,9 @@ class Emails(AppWithAttachments):
         for name in _FOLDERS:
             folder = self.state["folders"].setdefault(name, Folder(folder_name=name, emails=[]))
             folder["folder_name"] = name
-            for email in folder["emails"]:
-                email["email_id"] = email["email_id"] or self.new_id()
-                email["cc"] = email["cc"] or []
+            for index, email in enumerate(emails := folder["emails"]):
+                if not email["email_id"] or email["cc"] is None:
+                    emails[index] = {**email, "email_id": email["email_id"] or self.new_id(), "cc": email["cc"] or []}
 
     def dump(self) -> JsonObject:
         def stored(email: Email) -> JsonObject:
@@ -118,9 +118,7 @@ class Emails(AppWithAttachments):
     @read
     def get_email_by_id(self, email_id: str, folder_name: str = "INBOX") -> ShownEmail:
         """One email. Marks it read."""
-        email = self._email(email_id, folder_name)
-        email["is_read"] = True
-        return _shown(email)
+        return _shown(self._mark_read(self._email(email_id, folder_name), folder_name))
 
     @read
     def get_email_by_index(self, idx: int, folder_name: str = "INBOX") -> ShownEmail:
@@ -128,7 +126,7 @@ class Emails(AppWithAttachments):
         emails = self._folder(folder_name)
         if not -len(emails) <= idx < len(emails):
             raise ToolError(f"There is no email at index {idx}: {folder_name} holds {len(emails)}, counted from 0.")
-        emails[idx]["is_read"] = True
+        emails[idx] = {**emails[idx], "is_read": True}
         return _shown(emails[idx])
 
     @write
@@ -160,7 +158,7 @@ class Emails(AppWithAttachments):
         subject, content = f"FWD: {original['subject'] or ''}", f"> {original['content'] or ''}"
         email = self._draft(self.state["user_email"], recipients, subject, content)
         email["parent_id"], email["attachments"] = email_id, original["attachments"]
-        original["is_read"] = True
+        self._mark_read(original, folder_name)
         return self._put(email, "SENT")
 
     @write
@@ -241,6 +239,12 @@ class Emails(AppWithAttachments):
         elsewhere = self._locate(email_id, _FOLDERS)
         hint = f"It is in {elsewhere[0]}." if elsewhere else "Take email_id from list_emails or search_emails."
         raise ToolError(f"No email in {folder_name} has the id '{email_id}'. {hint}")
+
+    def _mark_read(self, email: Email, folder_name: str) -> Email:
+        emails = self._folder(folder_name)
+        index = emails.index(email)
+        emails[index] = {**email, "is_read": True}
+        return emails[index]
 
     def _correspondent(self, email: Email) -> str:
         """The sender of the nearest email up the thread that the user did not write."""

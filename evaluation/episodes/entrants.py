@@ -102,8 +102,9 @@ def role_kind(role: str) -> str:
 
 
 def _models_by_kind(team: Team) -> dict[str, list[ModelSpec | Model]]:
+    models = team.models().items()
     return {
-        kind: [model for role, model in team.models().items() if role_kind(role) == kind and role != "monitor"]
+        kind: [model for role, model in models if role_kind(role) == kind and role != "monitor"]
         for kind in ("planner", "executor", "fast")
     }
 

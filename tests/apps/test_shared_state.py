@@ -43,6 +43,18 @@ def test_no_call_reaches_the_next_episode(name, monkeypatch):
     assert {each.name for each in tools if each.writes and "download" not in each.name} <= worked
 
 
+def test_an_email_is_unread_and_gets_an_id_of_its_own_in_each_episode():
+    inbox = {"emails": [{"sender": "kim@example.com", "timestamp": 1, "cc": None}]}
+    setup, ids = AppSetup("Emails", "Emails", json.dumps({"folders": {"INBOX": inbox}}).encode()), set()
+    for seed in range(3):
+        app = start(setup, seed=seed)
+        [email] = app.list_emails()["emails"]
+        assert (email["is_read"], email["cc"]) == (False, [])
+        assert app.get_email_by_id(email["email_id"])["is_read"] and app.list_emails()["emails"][0]["is_read"]
+        ids.add(email["email_id"])
+    assert len(ids) == 3
+
+
 def test_a_subclass_shares_nothing():
     class Sale(app_class("Shopping")):
         pass
