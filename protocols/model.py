@@ -32,6 +32,9 @@ class Tool(Record):
         unstored = {"result_schema": None}
         return isinstance(other, Tool) and {**vars(self), **unstored} == {**vars(other), **unstored}
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 class ToolCall(Record):
     id: str = ""

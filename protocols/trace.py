@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -49,10 +49,23 @@ def _line_reader() -> TypeAdapter[Event | _Ending]:
 
 def trace_line(record: Record) -> bytes:
     """One line of a trace file."""
+    if type(record) is CallStarted and record.tools:
+        tools = _tools_as_json(record.tools, *map(id, record.tools))
+        return b'%b,"tools":[%b]}\n' % (_as_json(record, {"tools"})[:-1], tools)
+    return _as_json(record) + b"\n"
+
+
+@lru_cache(maxsize=128)
+def _tools_as_json(tools: tuple[Tool, ...], *ids: int) -> bytes:
+    """A role's tools are most of its first line in each run. `ids` tells equal tools apart, whose text may differ."""
+    return b",".join(map(_as_json, tools))
+
+
+def _as_json(record: Record, without: set[str] | None = None) -> bytes:
     try:
-        return record.__pydantic_serializer__.to_json(record, exclude_none=True, fallback=str) + b"\n"
+        return record.__pydantic_serializer__.to_json(record, exclude=without, exclude_none=True, fallback=str)
     except ValueError:  # a lone surrogate in someone's text
-        return to_json(record.model_dump(exclude_none=True)).encode(errors="replace") + b"\n"
+        return to_json(record.model_dump(exclude=without, exclude_none=True)).encode(errors="replace")
 
 
 @dataclass

@@ -6,7 +6,8 @@ import weakref
 from office import WAIT, Office, call, delegate, send, task
 
 from onbeat.models import ScriptedModel
-from onbeat.protocols import ModelReply, Tool
+from onbeat.protocols import ModelReply, Tool, Trace
+from onbeat.protocols.trace import TraceHeader
 from onbeat.teams import Executor, Planner, Team
 
 
@@ -47,6 +48,17 @@ def test_each_run_of_one_team_gets_the_tools_and_the_prompt_of_its_own_world():
     assert ["Mail__archive" in offered(each) for each in model.requests] == [False, True, False, False, False]
     assert ["parcels" in each.messages[0].content for each in model.requests] == [False, False, True, False, False]
     assert ["Shop__buy" in offered(each) for each in model.requests] == [True, True, True, False, True]
+
+
+def test_each_trace_holds_the_tools_of_its_own_run(tmp_path):
+    team = Team(Planner(ScriptedModel(lambda request: "Done."), apps="*"))
+    cases = [("", {"a": {"default": 1}, "b": {}}), ("", {"b": {}, "a": {"default": True}}), ("Cut \ud83d", {})]
+    for description, properties in cases:
+        tool = Tool(name="Mail__file", app="Mail", description=description, parameters={"properties": properties})
+        Trace(TraceHeader(start_time=0), OtherOffice(tools=[tool]).play(team).events).save(tmp_path / "t.jsonl")
+        [(_, _, tools)] = Trace.load(tmp_path / "t.jsonl").prompts()
+        [stored] = [each for each in tools if each.name == tool.name]
+        assert (repr(stored.parameters), stored.description[:4]) == (repr(tool.parameters), description[:4])
 
 
 def test_a_function_for_instructions_is_asked_again_in_each_run():
