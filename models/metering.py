@@ -1,8 +1,7 @@
 """Counts, prices and traces the model calls that users' code makes inside an episode or a conversation."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Generator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import Protocol, TypeAlias
 import anyio.lowlevel
 
 from ..protocols.clock import current_clock
+from ..protocols.context import SetVariable
 from ..protocols.errors import describe_crash
 from ..protocols.events import CallEnded, CallOutcome, CallStarted, Event
 from ..protocols.model import Model, ModelReply, ModelRequest, Usage
@@ -42,13 +42,8 @@ def current_meter() -> Counting | None:
     return _METER.get()
 
 
-@contextmanager
-def metered_by(meter: Counting | None) -> Generator[None]:
-    token = _METER.set(meter)
-    try:
-        yield
-    finally:
-        _METER.reset(token)
+def metered_by(meter: Counting | None) -> SetVariable:
+    return SetVariable(_METER, meter)
 
 
 async def metered(model: str, request: ModelRequest, send: Send) -> ModelReply:

@@ -1,7 +1,5 @@
 """What users' code is told about the work that it is part of. No model sees it, and nothing stores it."""
 
-from collections.abc import Generator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
@@ -51,10 +49,18 @@ def change_context(**changes: Any) -> None:
     _CURRENT.set(replace(current_context(), **changes))
 
 
-@contextmanager
-def using_context(context: Context) -> Generator[None]:
-    token = _CURRENT.set(context)
-    try:
-        yield
-    finally:
-        _CURRENT.reset(token)
+class SetVariable:
+    """Gives a context variable a value for the length of a `with` block."""
+
+    def __init__(self, variable: ContextVar[Any], value: object) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
+
+
+def using_context(context: Context) -> SetVariable:
+    return SetVariable(_CURRENT, context)

@@ -148,6 +148,8 @@ class LiveWorld(World):
 
     async def _run(self, live: LiveTool, args: JsonObject) -> Json:
         """Only a tool's own `ToolError` proves that a write had no effect."""
+        if live is _TO_USER:  # it can neither fail nor hang
+            return await live.run(args, self._timezone)
         name, timeout = live.tool.name, live.timeout or self._timeout
         if live.prepare:
             await live.prepare()

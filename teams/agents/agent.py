@@ -154,7 +154,7 @@ class ModelAgent:
                 for step in list(self._pending):
                     if not step.topic.is_aside:
                         self._drop(step)
-            if landed := self._first_landed():
+            if self._pending and (landed := self._first_landed()):
                 if refused := await self._take(landed):
                     return refused
             elif waking and (tomorrow := self._budget.spent_until) and self._can_put_off(waking):
@@ -173,10 +173,9 @@ class ModelAgent:
                     self._begin_step()
             elif not self._pending and (report := self._settle()):
                 return report
-            elif (self._pending or self._tasks.uses_time) and now >= self._budget.ends:
+            elif now >= (limit := self._budget.ends if self._pending or self._tasks.uses_time else math.inf):
                 return self._stop_at("time")
             else:
-                limit = self._budget.ends if self._pending or self._tasks.uses_time else math.inf
                 if not self._pending:
                     self._save_timer()
                     self._mailbox.rest(self.wake_at)
@@ -368,7 +367,7 @@ class ModelAgent:
             return Report(status="failed", summary=f"Refused: {step.result}")
         if not isinstance(step.result, ModelCall):
             raise step.result or RuntimeError("a step was taken before it landed")
-        self._thinking.append((self._context.now(), self._context.now() - step.began))
+        self._thinking.append((now := self._context.now(), now - step.began))
         if step.result.reply and (refusal := step.result.reply.refusal):
             step.log.ended(step.result, "used")
             self._history.add(ChatMessage(role="assistant", content=_DECLINED))

@@ -29,7 +29,9 @@ class Hooks:
         return bool(self._hooks)
 
     def has(self, method: str) -> bool:
-        return bool(self) and any(getattr(type(hook), method) is not getattr(Hook, method) for hook in self._hooks)
+        if not self._hooks:
+            return False
+        return any(getattr(type(hook), method) is not getattr(Hook, method) for hook in self._hooks)
 
     async def before_model(self, request: ModelRequest) -> ModelRequest:
         for hook in () if _IN_HOOK.get() else self._hooks:

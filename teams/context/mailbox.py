@@ -87,7 +87,7 @@ class Mailbox(Wakeup):
 
     @property
     def waking(self) -> list[Delivery]:
-        return [delivery for delivery in self._unread if delivery.kind]
+        return [delivery for delivery in self._unread if delivery.kind] if self._unread else []
 
     @property
     def unread(self) -> list[Delivery]:

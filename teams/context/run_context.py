@@ -75,7 +75,7 @@ class RunContext:
         self.work_began: float = saved.get("work_began", self.task_began)
         """The user's latest message, or a later firing or notification that began work of its own."""
         self._lasting = Counter[str](self.load("counter"))
-        self._counts = Counter[str]()
+        self._counts: dict[str, int] = {}
         self.restarts: int = saved.get("restarts", -1) + 1
         self.save("state", "restarts", self.restarts)
 
@@ -157,8 +157,8 @@ class RunContext:
         self.closing = True
 
     def next_id(self, prefix: str) -> str:
-        self._counts[prefix] += 1
-        return f"{prefix}{self._counts[prefix]}{f'.{self.restarts}' if self.restarts else ''}"
+        count = self._counts[prefix] = self._counts.get(prefix, 0) + 1
+        return f"{prefix}{count}.{self.restarts}" if self.restarts else f"{prefix}{count}"
 
     def lasting_id(self, prefix: str) -> str:
         """An id whose count goes on after a restart. A host may put it into a URL."""

@@ -35,14 +35,19 @@ class Outcome:
         self.is_typed = False
         self.timed_until = -math.inf
         """It made a write on a trigger or by an order, so until this moment what follows may be due at once."""
-        self._known = anyio.Event()
+        self._known: anyio.Event | None = None
+        """Made only if a task waits for this one, which is rare."""
 
     def settle(self, report: Report, *, is_typed: bool, timed_until: float) -> None:
         self.report, self.is_typed, self.timed_until = report, is_typed, timed_until
         self.plan.reported.add(self.id)
         if not report.receipts:
             self.plan.look_ups.add(self.id)
-        self._known.set()
+        if self._known:
+            self._known.set()
 
     async def wait(self) -> None:
+        self._known = self._known or anyio.Event()
+        if self.report:
+            self._known.set()
         await self._known.wait()

@@ -273,7 +273,8 @@ class Delegation:
             self.task.due + self._owner.role.team.reaction_time,
             math.inf if self._was_parked else self.executor.budget.ends,
         )
-        self._scope.deadline = anyio.current_time() + cut_off - self._context.now()
+        if min(cut_off, self._scope.deadline) < math.inf:
+            self._scope.deadline = anyio.current_time() + cut_off - self._context.now()
 
     def _pass_hooks(self, report: Report) -> Report:
         try:
@@ -291,7 +292,8 @@ class Delegation:
         summary += note_of_cut(self.executor.writer.count - len(self.executor.writer.receipts))
         if (unread := self.executor.mailbox.close()) and self._context.is_live and not self.is_cancelled:
             summary += f" It did not get to {unread} firing(s)."
-        report = report.model_copy(update={"summary": summary, "receipts": tuple(self.task.receipts)})
+        if summary != report.summary or report.receipts or self.task.receipts:
+            report = report.model_copy(update={"summary": summary, "receipts": tuple(self.task.receipts)})
         self._tasks.remove(self.id)
         self.outcome.settle(report, is_typed=bool(self.task.request.result_schema), timed_until=self._timed_until())
         if self._context.closing and self._context.host.journal:  # the next run takes up its orders

@@ -1,8 +1,8 @@
 """An agent as the rest of the team knows it, whatever reads its mailbox."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVarTuple
+from typing import Protocol, TypeVarTuple
 
 import anyio
 from anyio.abc import TaskGroup
@@ -20,10 +20,6 @@ from ..writes.gate import Writer
 
 _Args = TypeVarTuple("_Args")
 _CANCELLED = Report(status="cancelled")
-
-
-def _is_running(task: anyio.TaskHandle[Any]) -> bool:
-    return task.status in (anyio.TaskHandle.Status.PENDING, anyio.TaskHandle.Status.CANCELLING)
 
 
 class Briefing(Record):
@@ -69,12 +65,18 @@ class Party:
     is_ending: bool = False
     """Its work is being stopped, with all that it has started."""
     _group: TaskGroup = field(init=False)
-    _children: list[anyio.TaskHandle[Any]] = field(default_factory=list[anyio.TaskHandle[Any]])
+    _running: int = 0
 
-    def start(self, work: Callable[[*_Args], Coroutine[Any, Any, object]], *args: *_Args) -> anyio.TaskHandle[Any]:
-        """Begin a call, a delegation or an order, which ends with this agent's work at the latest."""
-        self._children = [*filter(_is_running, self._children), self._group.create_task(work(*args))]
-        return self._children[-1]
+    def start(self, work: Callable[[*_Args], Awaitable[object]], *args: *_Args) -> anyio.TaskHandle[None]:
+        """Begin a call, a delegation or a plan, which ends with this agent's work at the latest."""
+        self._running += 1
+        return self._group.create_task(self._counted(work, args), name=self.name)
+
+    async def _counted(self, work: Callable[[*_Args], Awaitable[object]], args: tuple[*_Args]) -> None:
+        try:
+            await work(*args)
+        finally:
+            self._running -= 1
 
     def new_meter(self, context: RunContext) -> AgentMeter:
         return context.new_meter(self.name, self.role.name, self.budget, self.writer.hooks)
@@ -90,7 +92,7 @@ class Party:
                 report = context.fail(self.name, error)
             finally:
                 self.can_start, self.is_ending = False, True
-            if any(map(_is_running, self._children)):  # anyio's cancel is slow, even with nothing to cancel
+            if self._running:  # anyio's cancel is slow, even with nothing to cancel
                 self._group.cancel_scope.cancel()
         return report
 

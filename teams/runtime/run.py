@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import anyio
+from anyio.abc import TaskGroup
 
 from ...models.metering import metered_by
 from ...protocols.base import JsonObject
@@ -101,10 +102,11 @@ class TeamRun:
     async def serve(self) -> None:
         """Work until the world is over, or until cancelled. No task outlives this call."""
         # Shielded, so that the work learns that this is a shutdown before it is cancelled.
-        scope, ready = anyio.CancelScope(shield=True), anyio.Event()
+        work, ready = anyio.create_task_group(), anyio.Event()
+        work.cancel_scope.shield = True
         async with anyio.create_task_group() as outer:
             try:
-                outer.start_soon(self._work, scope, ready)
+                outer.start_soon(self._work, work, ready)
                 await ready.wait()
                 while notice := await self._context.world.receive():
                     if (refusal := self._let_in(notice)) and notice.from_user:
@@ -113,7 +115,7 @@ class TeamRun:
                         await self._user.give_up(refusal, answers=[notice.id])
             finally:
                 self._context.close()
-                scope.cancel()
+                work.cancel_scope.cancel()
 
     def hear(self, notice: Notice) -> None:
         """Take a message or a notification that has an id. When this returns, the journal has been given it."""
@@ -167,9 +169,9 @@ class TeamRun:
         self._gate.baselines.hear(notice)
         return self._dispatcher.hear_user(notice)
 
-    async def _work(self, scope: anyio.CancelScope, ready: anyio.Event) -> None:
-        with scope, using_context(self._context.for_users_code), metered_by(self._top.new_meter(self._context)):
-            async with anyio.create_task_group() as group:
+    async def _work(self, group: TaskGroup, ready: anyio.Event) -> None:
+        with using_context(self._context.for_users_code), metered_by(self._top.new_meter(self._context)):
+            async with group:
                 self._book.open(group, self._tasks)
                 if self._dispatcher.has_monitor:
                     group.start_soon(self._dispatcher.monitor, self._models, self._tasks)

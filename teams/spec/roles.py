@@ -3,13 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from pydantic import BaseModel
-
 from ...protocols.base import to_json
 from ...protocols.errors import ToolError
 from ...protocols.messages import Delegate
 from ...protocols.world import AppInfo
-from .team import EVERY_APP, CodePlanner, Executor, ExternalExecutor, Mechanism, Planner, Team
+from .team import EVERY_APP, CodePlanner, Executor, ExternalExecutor, Planner, Team
 from .typed import schema_of, to_data, to_instance
 
 
@@ -31,19 +29,9 @@ class Role:
     is_expert: bool = False
 
     def __post_init__(self) -> None:
-        self.is_top = not self.path
-
-    @property
-    def plans(self) -> bool:
-        return isinstance(self.member, Planner | CodePlanner)
-
-    @property
-    def task_type(self) -> type[BaseModel] | None:
-        return (self.team if isinstance(self.member, Planner | CodePlanner) else self.member).task
-
-    @property
-    def result_type(self) -> type[BaseModel] | None:
-        return (self.team if isinstance(self.member, Planner | CodePlanner) else self.member).result
+        typed = self.team if isinstance(self.member, Planner | CodePlanner) else self.member
+        self.is_top, self.plans, self.uses = not self.path, typed is self.team, self.team.uses
+        self.task_type, self.result_type = typed.task, typed.result
 
     def typed(self, request: Delegate, *, later: Collection[str] = ()) -> Delegate:
         """The request with this role's result schema. Raises `ToolError` if its facts don't fit the role's task type.
@@ -83,9 +71,6 @@ class Role:
     def usable(self) -> list[AppInfo]:
         """The apps whose tools it is offered."""
         return [*self.apps, *self.shared]
-
-    def uses(self, mechanism: Mechanism) -> bool:
-        return self.team.uses(mechanism)
 
 
 def assign_roles(team: Team, apps: Sequence[AppInfo]) -> Role:

@@ -56,7 +56,8 @@ async def _delegate(turn: Turn, plan: _Plan) -> JsonObject:
     tasks = [task if task.id else task.model_copy(update={"id": new_id("task#")}) for task in plan.tasks]
     roles = [_check_task(turn, task, tasks) for task in tasks]
     try:
-        TopologicalSorter({task.id: task.after for task in tasks}).prepare()
+        if waits := {task.id: task.after for task in tasks if task.after}:
+            TopologicalSorter(waits).prepare()
     except CycleError as error:
         raise ToolError(f"These tasks wait for each other: {' -> '.join(error.args[1])}.", "invalid") from None
     reaction_ends = turn.began + 2 * turn.agent.role.team.reaction_time if turn.is_reaction else -math.inf
