@@ -268,7 +268,7 @@ class _Call:
 
         async with (
             provider_slot(self._target.entry.provider),
-            stopwatch.admitted() if self._simulated else nullcontext(),
+            stopwatch.admitted(is_measured=self._measured) if self._simulated else nullcontext(),
             asyncio.timeout(self._spec.timeout),
         ):
             if goes_direct(self.outgoing):

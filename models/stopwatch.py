@@ -2,12 +2,13 @@
 
 All episodes share one I/O loop and one interpreter lock, so a busy process would add its queueing to every call.
 Instead the clock stands still while a call is out, and follows a stopwatch that runs only while the request is on the
-wire. Calls are admitted one at a time, when the loop is keeping up. A full garbage collection stops every thread for
-up to a second, so in onbeat's own processes it waits for a moment when that spoils no measurement.
+wire. Calls are admitted one at a time, a little apart, when the loop is keeping up. A full garbage collection stops
+every thread for up to a second, so in onbeat's own processes it waits for a moment when that spoils no measurement.
 """
 
 import asyncio
 import gc
+import math
 import os
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -28,6 +29,7 @@ _LONGEST_HOLD = 0.1  # so that a machine that is always busy still makes progres
 _STALL_SECONDS = 0.5
 _BEATS_TO_READ = 5  # an answer that waited out a stall takes some turns of the loop to be read
 _TURN_SECONDS = 0.05
+_GAP_SECONDS = 0.02  # calls that leave in a bunch are answered in a bunch, and those answers queue to be read
 _CALLS_BETWEEN_COLLECTIONS = 500
 _PAUSE_SHARE = 0.05  # of a call's time, which a collection may blur
 _NEVER = 2**30
@@ -45,6 +47,7 @@ class _Traffic:
         self._thresholds: tuple[int, int, int] | None = None
         self._uncollected = 0
         self._pause = 0.5
+        self._last_entry = -math.inf
 
     def lag(self) -> float:
         return 0.0 if self._due is None else max(self._last_lag, time.monotonic() - self._due)
@@ -68,6 +71,7 @@ class _Traffic:
             gc.set_threshold(*self._thresholds[:2], _NEVER)
         self.calls += 1
         self._uncollected += 1
+        self._last_entry = time.monotonic()
         if self._due is None:
             self.beat()
 
@@ -84,11 +88,14 @@ class _Traffic:
             await asyncio.sleep(_BEAT_SECONDS)
         began = time.monotonic()
         gc.collect()
-        self._pause, self._uncollected = time.monotonic() - began, 0
+        # That returns at once if another thread is collecting, so one short pause says little of the next.
+        self._pause, self._uncollected = max(time.monotonic() - began, self._pause / 2), 0
 
-    async def calm(self) -> None:
+    async def calm(self, *, is_measured: bool) -> None:
         if self._uncollected >= _CALLS_BETWEEN_COLLECTIONS and owns_collector() and gc.isenabled():
             await self._collect()
+        if is_measured and self.calls and (early := self._last_entry + _GAP_SECONDS - time.monotonic()) > 0:
+            await asyncio.sleep(early)
         give_up = time.monotonic() + _LONGEST_HOLD
         while self.calls and self.lag() > _TOLERATED_LAG and time.monotonic() < give_up:
             await asyncio.sleep(_BEAT_SECONDS)
@@ -131,14 +138,14 @@ class Stopwatch:
         return max(0.0, round((self._stopped or now - self._traffic.lag()) - began, 3))
 
     @asynccontextmanager
-    async def admitted(self) -> AsyncGenerator[None]:
+    async def admitted(self, *, is_measured: bool) -> AsyncGenerator[None]:
         """Wait for a quiet moment. The next call waits until this one has been sent."""
         traffic, loop = self._traffic, asyncio.get_running_loop()
         await traffic.turn.acquire()
         sent = loop.create_future()
         sent.add_done_callback(lambda _: traffic.turn.release())
         try:
-            await traffic.calm()
+            await traffic.calm(is_measured=is_measured)
             self._pass_turn = lambda: loop.call_soon_threadsafe(sent.cancel)
             loop.call_later(_TURN_SECONDS, sent.cancel)
             self._admitted = time.monotonic()

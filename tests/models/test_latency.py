@@ -162,6 +162,23 @@ def test_no_full_garbage_collection_stalls_a_measured_call_in_our_own_process(mo
     assert gc.get_stats()[2]["collections"] >= before + 2  # they are made between calls instead
 
 
+def test_a_collection_that_took_no_time_does_not_let_the_next_one_stall_calls(monkeypatch):
+    monkeypatch.setattr("onbeat.models.stopwatch._CALLS_BETWEEN_COLLECTIONS", 2)
+    monkeypatch.setattr("onbeat.models.stopwatch._traffic", {})
+    monkeypatch.setattr(gc, "collect", lambda: 0)  # as it does while another thread is collecting
+    with Loopback(["ok"] * 6, delay=0.3) as server, own_collector():
+        together(connect(server.spec()), 6)
+    assert server.most_open <= 2
+
+
+def test_measured_calls_leave_apart_at_no_cost_on_the_clock():
+    with Loopback(["ok"] * 61, delay=0.2) as server:
+        timed(server.spec())
+        began = time.monotonic()
+        assert together(connect(server.spec()), 60) < 1
+        assert time.monotonic() - began >= 59 * 0.02
+
+
 def test_a_hosts_garbage_collector_is_left_alone(monkeypatch):
     changes = []
     monkeypatch.setattr("onbeat.models.stopwatch._CALLS_BETWEEN_COLLECTIONS", 2)
