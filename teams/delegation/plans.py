@@ -36,7 +36,7 @@ class Outcome:
         self.timed_until = -math.inf
         """It made a write on a trigger or by an order, so until this moment what follows may be due at once."""
         self._known: anyio.Event | None = None
-        """Made only if a task waits for this one, which is rare."""
+        """Made only if a task waits for this one."""
 
     def settle(self, report: Report, *, is_typed: bool, timed_until: float) -> None:
         self.report, self.is_typed, self.timed_until = report, is_typed, timed_until
