@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import TaskGroup
 from pydantic import ValidationError
 
@@ -79,6 +80,7 @@ class OrderBook:
         self, tasks: OpenTasks, spec: OrderSpec, seen_at: float, *, by_host: bool = False, prepare: Prepare = None
     ) -> AnyOrder:
         """Validate an order and start holding it. `seen_at` is what `now` means: the time that its author saw."""
+        await anyio.lowlevel.checkpoint_if_cancelled()  # an author that was stopped in this instant may not know yet
         if self.find(spec.id):
             raise ToolError(f"An order named {spec.id!r} is already set. Amend it, or choose another id.", "invalid")
         if len(self.orders) >= MAX_ORDERS:
@@ -112,6 +114,7 @@ class OrderBook:
 
         False if that is still open. Its owner is then woken if the change is refused.
         """
+        await anyio.lowlevel.checkpoint_if_cancelled()
         if fixed := {"id", "wake"} & changes.keys():
             raise ToolError(f"An order's {min(fixed)} can't be amended. Cancel it and set a new one.", "invalid")
         try:

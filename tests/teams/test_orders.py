@@ -311,3 +311,16 @@ def test_old_items_that_move_onto_the_page_and_the_teams_own_messages_are_no_new
     office.at(30, office.mail.extend, records).at(30, office.notify, "new mail")
     _, requests = alone([send("ping"), call("watch", app="Mail", fetch=MAIL), WAIT], office=office)
     assert triggers(requests)[0]["matches"][0]["changes"] == [{"added": records[2]}]
+
+
+@pytest.mark.parametrize("turns", range(12))
+def test_no_order_of_a_reply_outlives_a_cancel_in_the_same_instant(turns):
+    async def cancel():
+        for _ in range(turns):
+            await anyio.lowlevel.checkpoint()
+        office.run.cancel()
+
+    reply = [*(call("schedule", delay=10, calls=prepared(send(text))) for text in "ab"), WAIT]
+    office = Office().at(5, cancel)
+    office.play(Team(Planner(ScriptedModel([after(5, reply)]), apps="*")))
+    assert office.sent == []
