@@ -144,15 +144,13 @@ async def complete_whole(model: Model, request: ModelRequest, *, resolves: bool 
     if not isinstance(meter, Meter):
         return await model.complete(request)
     inside = _Inside(meter, meter.resolve if resolves else None)
-    token = _METER.set(inside)
     try:
-        reply = await model.complete(request)
+        with metered_by(inside):
+            reply = await model.complete(request)
     except BaseException:
         if inside.first:
             meter.note(*inside.first, INNER)
         raise
-    finally:
-        _METER.reset(token)
     if inside.calls > 1 or (inside.first and reply.usage == Usage()):
         return reply.model_copy(update={"usage": inside.first[2].usage if inside.first else Usage(cost=0.0)})
     return reply

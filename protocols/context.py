@@ -38,12 +38,6 @@ def current_context() -> Context:
     return _CURRENT.get() or Context(None)
 
 
-def context_of_task(agent: str, task: str) -> Context:
-    """The current context, for another agent's task."""
-    above = current_context()
-    return Context(above.deps, agent, task, above.timezone, above._clock)  # pyright: ignore[reportPrivateUsage]
-
-
 def change_context(**changes: Any) -> None:
     """For the rest of this task, and for those that it starts from here on."""
     _CURRENT.set(replace(current_context(), **changes))

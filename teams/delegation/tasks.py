@@ -3,12 +3,13 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 import anyio
 
 from ...models.metering import metered_by
 from ...protocols.base import JsonObject, to_json
-from ...protocols.context import context_of_task, using_context
+from ...protocols.context import current_context, using_context
 from ...protocols.errors import Refused, ToolError
 from ...protocols.items import Note
 from ...protocols.messages import Amend, Answer, Cancel, Delegate, Report
@@ -80,8 +81,8 @@ class Tasks:
             )
         request, above = role.typed(Delegate(goal=order.brief)), self.owner.task
         if order.skip_preparation:
-            path, began = (*(above.path if above else ()), role.name), (above or self.services.context).task_began
-            return Briefing(id=order.id, role=path, request=request, task_began=began)
+            began = (above or self.services.context).task_began
+            return Briefing(id=order.id, role=role.path, request=request, task_began=began)
         task = self.add(role, order.id, request, Plan([order.id]))
         task.mark_watching()
         return task.executor
@@ -90,7 +91,7 @@ class Tasks:
         """With `interrupted_at`, a write that its predecessor made from then on is held if it is made again."""
         if briefing.id in self.open:
             return self.open[briefing.id].executor
-        depth = len(self.owner.task.path) if self.owner.task else 0
+        depth = len(self.owner.role.path)
         if not (role := briefing.model_copy(update={"role": briefing.role[depth:]}).role_under(self.owner.role)):
             return None
         delegation = self.add(role, briefing.id, briefing.request, Plan([briefing.id]))
@@ -134,7 +135,7 @@ class Delegation:
             owner.task,
             owner.writer.hooks,
             role.result_type,
-            path=(*(owner.task.path if owner.task else ()), role.name),
+            path=role.path,
             serves=list(owner.task.serves if owner.task else serving()),
         )
         writer = tasks.services.gate.new_writer(
@@ -217,7 +218,7 @@ class Delegation:
     async def run(self) -> Report:
         report = _STOPPED_FROM_ABOVE
         try:
-            own = context_of_task(self.executor.name, self.task.request.goal)
+            own = replace(current_context(), agent=self.executor.name, task=self.task.request.goal)
             with self._scope, using_context(own), metered_by(self.executor.new_meter(self._context)):
                 self._set_cut_off()
                 report = await self._work()
